@@ -1,0 +1,6 @@
+"""The science: reading inputs, fitting, validating and predicting. No HTTP, database or cluster client."""
+
+import os
+
+# These libraries report usage as soon as they are imported, and only this package imports them.
+os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")

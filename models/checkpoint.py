@@ -1,0 +1,174 @@
+"""The checkpoint: a ZIP of JSON, safetensors and graphs. Nothing in it is a pickle or is executed."""
+
+import hashlib
+import zipfile
+import zlib
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import orjson
+import safetensors.numpy
+from pydantic import Field
+from safetensors import SafetensorError
+from upath import UPath
+
+from models.arrays import Array
+from models.errors import InputError
+from models.files import Blob, writing
+from models.inputs.table_screen import TableScreen
+from models.parts import Part
+from models.pipeline import Pipeline
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+ARRAYS = "arrays.safetensors"
+MOST_MANIFEST_BYTES = 64 << 20
+MOST_BYTES = 4 << 30
+PROBE_TOLERANCE = 1e-4
+LIBRARIES = ("microtome", "numpy", "scipy", "scikit-learn", "pillow", "torch", "timm", "openvino", "nncf")
+
+
+class Probes(Part):
+    x: Array
+    probabilities: Array
+
+
+class Training(Part):
+    """Where a model came from. Imported weights have none."""
+
+    method: dict[str, Any]
+    label: str | None
+    label_map: dict[str, str]
+    missing_labels: list[str]
+    group: str | None
+    group_pattern: str | None
+    data_hash: str
+    seed: int
+    fingerprints: Blob
+
+
+class Checkpoint(Part):
+    format: int = FORMAT
+    pipeline: Pipeline
+    contains_training_rows: bool
+    probes: Probes
+    training: Training | None = None
+    metrics: dict[str, Any] | None = None
+    validation: dict[str, Any] | None = None
+    warnings: list[str] = Field(default_factory=list)
+    libraries: dict[str, str] = Field(default_factory=lambda: {name: version(name) for name in LIBRARIES})
+
+    @classmethod
+    def of(cls, pipeline: Pipeline, **record: Any) -> "Checkpoint":
+        x = pipeline.intake.probes() if pipeline.intake.kind == "images" else _probe_rows(pipeline)
+        return cls(
+            pipeline=pipeline,
+            contains_training_rows=pipeline.classifier.contains_training_rows,
+            probes=Probes(x=x, probabilities=pipeline.probabilities(x)),
+            **record,
+        )
+
+    def describe(self) -> dict[str, Any]:
+        """What the catalog keeps, and the model's page shows."""
+        pipeline = self.pipeline
+        return {
+            "kind": pipeline.intake.kind,
+            "classifier": self.training.method if self.training else {"method": "resnet50"},
+            "classes": pipeline.classes,
+            "positive": pipeline.positive,
+            "threshold": pipeline.decision.threshold,
+            "calibrated": pipeline.calibration is not None,
+            "at_chance": pipeline.at_chance,
+            "label": self.training.label if self.training else None,
+            **pipeline.intake.describe(),
+            **self.model_dump(include={"contains_training_rows", "metrics", "validation", "warnings"}),
+        }
+
+
+def _probe_rows(pipeline: Pipeline) -> Array:
+    assert isinstance(pipeline.screen, TableScreen)
+    return pipeline.screen.probes()
+
+
+def save(checkpoint: Checkpoint, path: UPath) -> None:
+    arrays: dict[str, Array] = {}
+    blobs: dict[str, tuple[str, Blob]] = {}
+
+    def flatten(value: Any, name: str) -> Any:
+        if isinstance(value, np.ndarray):
+            arrays[name] = np.ascontiguousarray(value)
+            return {"$array": [name]}
+        if isinstance(value, Blob):
+            member, _ = blobs.setdefault(value.sha256, (name, value))
+            return {"$file": [member, value.sha256]}
+        if isinstance(value, dict):
+            return {key: flatten(item, f"{name}.{key}".lstrip(".")) for key, item in value.items()}
+        if isinstance(value, list):
+            return [flatten(item, f"{name}.{index}") for index, item in enumerate(value)]
+        return value
+
+    manifest = flatten(checkpoint.model_dump(), "")
+    with writing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(MANIFEST, orjson.dumps(manifest, option=orjson.OPT_INDENT_2))
+        archive.writestr(ARRAYS, safetensors.numpy.save(arrays))
+        for name, blob in blobs.values():
+            archive.writestr(name, blob.read())
+
+
+def is_checkpoint(path: UPath) -> bool:
+    with path.open("rb") as file:
+        try:
+            return MANIFEST in zipfile.ZipFile(file).namelist()
+        except zipfile.BadZipFile:
+            return False
+
+
+def load(path: UPath, *, verify_files: bool = False) -> Checkpoint:
+    """Open a checkpoint and check its probes. `verify_files` is for one that came from elsewhere."""
+
+    def restore(value: Any) -> Any:
+        match value:
+            case {"$array": [str(name)]}:
+                return arrays[name]
+            case {"$file": [str(name), str(digest)]}:
+                blob = Blob(path, digest, name)
+                # Caches are keyed by this hash, so a false one could stand in for another model's weights.
+                if verify_files and hashlib.sha256(blob.read()).hexdigest() != digest:
+                    raise InputError(f"The checkpoint is damaged: {name!r} does not match its hash.")
+                return blob
+            case dict():
+                return {key: restore(item) for key, item in value.items()}
+            case list():
+                return [restore(item) for item in value]
+        return value
+
+    try:
+        with path.open("rb") as file, zipfile.ZipFile(file) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+            if size > MOST_BYTES or archive.getinfo(MANIFEST).file_size > MOST_MANIFEST_BYTES:
+                raise InputError("The checkpoint unpacks to over 4 GiB, or its manifest to over 64 MiB.")
+            manifest = orjson.loads(archive.read(MANIFEST))
+            if manifest["format"] > FORMAT:
+                raise InputError(
+                    f"The checkpoint has format {manifest['format']}, and this release reads up to {FORMAT}. "
+                    "Upgrade Microtome."
+                )
+            arrays = safetensors.numpy.load(archive.read(ARRAYS))
+        checkpoint = Checkpoint.model_validate(restore(manifest))
+        answers = checkpoint.pipeline.predict(checkpoint.probes.x).probabilities
+        expected = checkpoint.probes.probabilities
+        agrees = len(answers) and np.allclose(answers, expected, rtol=0, atol=PROBE_TOLERANCE)
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        SafetensorError,
+        ValueError,
+        LookupError,
+        TypeError,
+        RecursionError,
+    ) as e:
+        raise InputError("The checkpoint is damaged, or is not one of Microtome's.") from e
+    if not agrees:
+        raise InputError("The checkpoint no longer gives its recorded answers to its probe inputs.")
+    return checkpoint

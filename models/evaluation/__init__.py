@@ -1,0 +1,1 @@
+"""Measuring how a model does on patients it has not seen."""

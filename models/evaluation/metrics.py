@@ -1,0 +1,160 @@
+"""Scores of predictions against the truth, with intervals from resampling patients."""
+
+from typing import Any
+
+import numpy as np
+
+from models.arrays import Array
+from models.pipeline import Pipeline, Predictions
+
+RESAMPLES = 1000
+FEWEST_RESAMPLES = 100
+RESAMPLED_CELLS = 20_000_000
+BATCH_CELLS = 500_000
+
+
+class _Scorer:
+    """Every score as a function of the rows' weights, so that a resample is only another row of weights."""
+
+    def __init__(self, y: Array, predictions: Predictions, positive: int | None) -> None:
+        p = predictions.probabilities
+        self._classes, self._positive = p.shape[1], positive
+        self._truth = y[:, None] == np.arange(self._classes)
+        self._called = predictions.labels[:, None] == np.arange(self._classes)
+        self._covered = None if predictions.plausible is None else predictions.plausible & self._truth
+        self._review = predictions.review
+        # For two classes the usual Brier score counts one of the two equal terms.
+        self._squared_error = np.square(p - self._truth).sum(axis=1) / (2 if self._classes == 2 else 1)
+        self._orders = [np.argsort(column, kind="stable") for column in p.T]
+        self._ties = [
+            np.flatnonzero(np.diff(column[order], prepend=-1)) for column, order in zip(p.T, self._orders, strict=True)
+        ]
+
+    @np.errstate(invalid="ignore", divide="ignore")
+    def __call__(self, weights: Array) -> tuple[dict[str, Array], dict[str, Array]]:
+        """The overall scores and those per class, for each row of weights. NaN where one is undefined."""
+        total = weights.sum(axis=1)
+        actual, called = weights @ self._truth, weights @ self._called
+        hits = weights @ (self._truth & self._called)
+        rejections = total[:, None] - actual - called + hits
+        per_class = {
+            "roc_auc": np.column_stack([self._auc(weights, label) for label in range(self._classes)]),
+            "sensitivity": hits / actual,
+            "specificity": rejections / (total[:, None] - actual),
+            "precision": hits / called,
+            "npv": rejections / (total[:, None] - called),
+            "f1": 2 * hits / (actual + called),
+        }
+        overall = {
+            "accuracy": hits.sum(axis=1) / total,
+            "balanced_accuracy": _mean(per_class["sensitivity"]),
+            **{
+                name: _mean(values) if self._positive is None else values[:, self._positive]
+                for name, values in per_class.items()
+            },
+            "brier": weights @ self._squared_error / total,
+            "review_rate": weights @ self._review / total,
+        }
+        covered = np.full_like(actual, np.nan) if self._covered is None else weights @ self._covered
+        overall["coverage"], per_class["coverage"] = covered.sum(axis=1) / total, covered / actual
+        return overall, per_class
+
+    def _auc(self, weights: Array, label: int) -> Array:
+        order = self._orders[label]
+        ordered, truth = weights[:, order], self._truth[order, label]
+        members = np.add.reduceat(ordered * truth, self._ties[label], axis=1)
+        others = np.add.reduceat(ordered * ~truth, self._ties[label], axis=1)
+        beaten = others.cumsum(axis=1) - others / 2
+        auc: Array = np.vecdot(members, beaten) / (members.sum(axis=1) * others.sum(axis=1))
+        return auc
+
+
+def _mean(per_class: Array) -> Array:
+    mean: Array = np.nansum(per_class, axis=1) / np.isfinite(per_class).sum(axis=1)
+    return mean
+
+
+def _plain(value: float) -> float | None:
+    return None if np.isnan(value) else float(value)
+
+
+def measure(
+    y: Array, groups: Array, predictions: Predictions, pipeline: Pipeline, positive: int | None, seed: int
+) -> dict[str, Any]:
+    """Sensitivity and its kin are those of the positive class, or else the mean over the classes."""
+    scorer, classes = _Scorer(y, predictions, positive), pipeline.classes
+    _, patient = np.unique(groups, return_inverse=True)
+    counts = np.bincount(y)
+    return {
+        **_scores(scorer, y, predictions, classes),
+        "per_patient": _per_patient(y, patient, predictions, pipeline, positive),
+        "intervals": _intervals(scorer, patient, seed),
+        "baseline": {
+            "label": classes[counts.argmax()],
+            "accuracy": float(counts.max() / len(y)),
+            "balanced_accuracy": 1 / int(np.count_nonzero(counts)),
+            "roc_auc": 0.5,
+        },
+    }
+
+
+def is_at_chance(metrics: dict[str, Any]) -> bool:
+    interval = metrics["intervals"]["roc_auc"]
+    return interval is None or interval[0] <= 0.5
+
+
+def _scores(scorer: _Scorer, y: Array, predictions: Predictions, classes: list[str]) -> dict[str, Any]:
+    overall, per_class = scorer(np.ones((1, len(y))))
+    count = len(classes)
+    confusion = np.bincount(y * count + predictions.labels, minlength=count**2).reshape(count, count)
+    return {
+        "rows": len(y),
+        **{name: _plain(values[0]) for name, values in overall.items()},
+        "confusion": {
+            truth: dict(zip(classes, row, strict=True)) for truth, row in zip(classes, confusion.tolist(), strict=True)
+        },
+        "per_class": {
+            name: {"rows": int(confusion[label].sum())}
+            | {score: _plain(values[0, label]) for score, values in per_class.items()}
+            for label, name in enumerate(classes)
+        },
+    }
+
+
+def _per_patient(
+    y: Array, patient: Array, predictions: Predictions, pipeline: Pipeline, positive: int | None
+) -> dict[str, Any]:
+    """Each patient's rows of one class count once, by their mean probabilities."""
+    classes, decision = pipeline.classes, pipeline.decision
+    cases, case, sizes = np.unique(patient * len(classes) + y, return_inverse=True, return_counts=True)
+
+    def mean(columns: Array) -> Array:
+        return np.column_stack([np.bincount(case, column) / sizes for column in columns.T])
+
+    probabilities, truth = mean(predictions.probabilities), cases % len(classes)
+    labels = np.where(sizes == 1, np.bincount(case, predictions.labels), decision.labels(probabilities))
+    pooled = Predictions(
+        probabilities,
+        labels.astype(int),
+        None if predictions.plausible is None else mean(predictions.plausible) >= 0.5,
+        np.bincount(case, predictions.review) / sizes >= 0.5,
+        {},
+    )
+    return _scores(_Scorer(truth, pooled, positive), truth, pooled, classes)
+
+
+def _intervals(scorer: _Scorer, patient: Array, seed: int) -> dict[str, list[float] | None]:
+    """The middle 95% of each score when patients are drawn again, with replacement."""
+    random, patients = np.random.default_rng(seed), int(patient.max()) + 1
+    resamples = int(np.clip(RESAMPLED_CELLS // len(patient), FEWEST_RESAMPLES, RESAMPLES))
+    step, batches = max(1, BATCH_CELLS // len(patient)), []
+    for start in range(0, resamples, step):
+        drawn = random.integers(patients, size=(min(step, resamples - start), patients))
+        weights = np.stack([np.bincount(row, minlength=patients) for row in drawn]).astype(float)
+        batches.append(scorer(weights[:, patient])[0])
+    intervals = {}
+    for name in batches[0]:
+        values = np.concatenate([batch[name] for batch in batches])
+        values = values[~np.isnan(values)]
+        intervals[name] = np.quantile(values, [0.025, 0.975]).tolist() if len(values) and patients > 1 else None
+    return intervals

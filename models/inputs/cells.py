@@ -1,0 +1,63 @@
+"""What a cell means. Files, JSON records and labels are all read by these rules."""
+
+import math
+import re
+import unicodedata
+from decimal import Decimal
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from models.arrays import Array
+
+if TYPE_CHECKING:
+    import polars as pl
+
+MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
+# These are real answers among categories (None, Mild, Severe; - and +), but not among numbers.
+MISSING_NUMBER = MISSING | {"none", "-", "--", ".", "\N{EN DASH}", "\N{EM DASH}"}
+LARGEST = 1e30
+NOT_A_NUMBER = math.inf
+_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,3})?")
+
+
+def fold(text: str) -> str:
+    """The form in which two spellings of a name or a category are equal."""
+    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
+
+
+def number(text: str) -> float:
+    """NaN for a missing value, and `NOT_A_NUMBER` for any other text."""
+    text = text.strip().replace("\N{MINUS SIGN}", "-")
+    if _NUMBER.fullmatch(text):
+        value = float(text)
+        return value if abs(value) < LARGEST else NOT_A_NUMBER
+    return math.nan if text.casefold() in MISSING_NUMBER else NOT_A_NUMBER
+
+
+def numbers(cells: "pl.Series") -> Array:
+    """`number` for a whole column. Only the cells that are not plain numbers are looked at one by one."""
+    values = cells.cast(float, strict=False).to_numpy(writable=True)
+    odd = ~(np.abs(values) < LARGEST)
+    if odd.any():
+        rest = cells.filter(odd).fill_null("")
+        values[odd] = rest.replace_strict({text: number(text) for text in rest.unique()}).to_numpy()
+    return values
+
+
+def category(value: object) -> str | None:
+    """The key of a category, or None for a missing one. `Yes` is `yes`, and `1.0` is `1`."""
+    text = "" if value is None else fold(str(value))
+    if text in MISSING:
+        return None
+    return f"{Decimal(text).normalize():f}" if _NUMBER.fullmatch(text) else text
+
+
+def spellings(counts: dict[str, int]) -> dict[str, str]:
+    """Each category's key with its commonest spelling: numbers in their order, then words in theirs."""
+    found: dict[str, str] = {}
+    for text in sorted(counts, key=lambda text: (-counts[text], text)):
+        if (key := category(text)) is not None:
+            found.setdefault(key, unicodedata.normalize("NFC", text))
+    order = sorted(found, key=lambda key: (number(key) if _NUMBER.fullmatch(key) else math.inf, key))
+    return {key: found[key] for key in order}

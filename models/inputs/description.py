@@ -1,0 +1,89 @@
+"""What is known of a dataset once it has been read. The catalog keeps it, and requests are checked by it."""
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+from models.inputs.cells import fold
+from models.inputs.names import match_columns
+
+ColumnType = Literal["number", "category", "date", "text", "id"]
+MOST_CATEGORIES = 200
+
+_PATIENT = re.compile(
+    r"((patient|pat|pt|subject|subj|participant|person|donor) ?(id|no|nr|nbr|num|number|code|name|key)?"
+    r"|mrn|pid|usubjid|medical record (no|number)|(nhs|hospital) (no|number))"
+)
+_IDENTIFIER = re.compile(
+    r"(.* )?(id|uuid|uid|identifier)|id .*|index|idx|unnamed 0|row|name|(case|record|sample|accession|row|serial"
+    r"|specimen|visit|encounter)( ?(id|no|nr|nbr|num|number|code number))"
+)
+
+
+def _words(name: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).casefold()
+
+
+def names_a_patient(name: str) -> bool:
+    return bool(_PATIENT.fullmatch(_words(name)))
+
+
+def names_an_identifier(name: str) -> bool:
+    return names_a_patient(name) or bool(_IDENTIFIER.fullmatch(_words(name)))
+
+
+class Finding(BaseModel):
+    kind: str
+    message: str
+    column: str | None = None
+
+
+class Column(BaseModel):
+    name: str
+    type: ColumnType
+    missing: int
+
+
+class ColumnProfile(Column):
+    distinct: int
+    """Counted up to a thousand or so."""
+    values: dict[str, int] | None
+    """How often each spelling occurs, for a category or a column with few values."""
+    stray_text: dict[str, int]
+    """In a number column: some of the cells that are not numbers, each with its first line."""
+    whole: bool
+
+
+class _Description(BaseModel):
+    rows: int
+    data_hash: str
+    findings: list[Finding]
+
+
+class TableDescription(_Description):
+    kind: Literal["table"] = "table"
+    file: str
+    columns: list[ColumnProfile]
+    parts: list[int]
+    """The rows in each stored part."""
+
+    def spelling(self, name: str | None) -> str | None:
+        """The column of that name, if there is one."""
+        return name and next((column.name for column in self.columns if fold(column.name) == fold(name)), None)
+
+    def find(self, names: list[str]) -> list[ColumnProfile]:
+        by_name = {column.name: column for column in self.columns}
+        return [by_name[name] for name in match_columns(names, by_name, "The dataset")]
+
+
+class ImagesDescription(_Description):
+    kind: Literal["images"] = "images"
+    classes: dict[str, int]
+    groups: int
+    without_patient: int
+    aspect: float
+    """The median of width over height."""
+
+
+Description = Annotated[TableDescription | ImagesDescription, Field(discriminator="kind")]

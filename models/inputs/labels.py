@@ -1,0 +1,81 @@
+"""From a column of labels to numbered classes."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from models.arrays import Array
+from models.errors import InputError, listing
+from models.inputs.cells import category, spellings
+
+if TYPE_CHECKING:
+    import polars as pl
+
+MOST_CLASSES = 100
+UNLABELLED = -1
+UNKNOWN_CLASS = -2
+DISEASE_WORDS = frozenset(
+    {"1", "yes", "y", "true", "t", "+", "positive", "pos", "present", "abnormal", "case"}
+    | {"malignant", "tumor", "tumour", "cancer", "disease", "diseased", "sick", "ckd", "dead", "died"}
+)
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """How a dataset's labels are to be read."""
+
+    renamed: Mapping[str, str]
+    missing: Sequence[str] = ()
+
+    def name(self, text: str | None) -> str | None:
+        key = category(text)
+        if key is None or key in map(category, self.missing):
+            return None
+        return next((new for old, new in self.renamed.items() if category(old) == key), text)
+
+    def classes(self, counts: Mapping[str, int], positive: str | None) -> tuple[list[str], int | None]:
+        """The classes of a training set with these labels, and which of them means disease."""
+        if strangers := [old for old in self.renamed if category(old) not in map(category, counts)]:
+            raise InputError(f"`label_map` names {listing(strangers)}, which no row has as its label.")
+        named: Counter[str] = Counter()
+        for text, count in counts.items():
+            named[self.name(text) or ""] += count
+        classes = spellings(named)
+        if len(classes) < 2:
+            found = f"only one class, {listing(list(classes.values()))}" if classes else "no class"
+            raise InputError(f"The labels hold {found}. Training needs at least two classes.")
+        if len(classes) > MOST_CLASSES:
+            raise too_many_classes()
+        sizes = [sum(n for text, n in named.items() if category(text) == key) for key in classes]
+        return list(classes.values()), find_positive(list(classes.values()), positive, sizes)
+
+    def encode(self, labels: "pl.Series", classes: Sequence[str]) -> Array:
+        codes = {category(name): code for code, name in enumerate(classes)} | {None: UNLABELLED}
+        labels = labels.fill_null("")
+        found = {text: codes.get(category(self.name(text)), UNKNOWN_CLASS) for text in labels.unique()}
+        return labels.replace_strict(found).to_numpy().astype(np.int32)
+
+
+def too_many_classes() -> InputError:
+    return InputError(
+        f"The label is a measurement or an identifier, or has over {MOST_CLASSES} classes. "
+        "Name a column of classes, such as a diagnosis."
+    )
+
+
+def find_positive(classes: Sequence[str], asked: str | None, sizes: Sequence[int] = (0, 0)) -> int | None:
+    """The class asked for; else, of two, the one that is a word for disease; else the rarer, or the second."""
+    keys = [category(name) for name in classes]
+    if asked is not None:
+        if category(asked) not in keys:
+            raise InputError(f"`positive` is {asked!r}, which is none of the classes {listing(classes)}.")
+        return keys.index(category(asked))
+    if len(classes) != 2:
+        return None
+    if keys == ["b", "m"]:
+        return 1
+    worded = [index for index, key in enumerate(keys) if key in DISEASE_WORDS]
+    return worded[0] if len(worded) == 1 else int(sizes[1] <= sizes[0])

@@ -1,0 +1,23 @@
+"""Finding columns by name, whatever their letter case or spacing."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+from models.errors import InputError, listing
+from models.inputs.cells import fold
+
+
+def match_columns(wanted: Sequence[str], given: Iterable[str], where: str) -> list[str]:
+    """The given name for each wanted one. `where` is the subject of the error, such as "The record"."""
+    by_fold: dict[str, list[str]] = {}
+    for name in given:
+        by_fold.setdefault(fold(name), []).append(name)
+    keys = [fold(name) for name in wanted]
+    if absent := [name for name, key in zip(wanted, keys, strict=True) if key not in by_fold]:
+        spare = [key[:80] for key in by_fold.keys() - keys][:1000]
+        close = difflib.get_close_matches(fold(absent[0])[:80], spare, n=1, cutoff=0.7)
+        hint = f" Is {by_fold[close[0]][0]!r} meant to be {absent[0]!r}?" if close and close[0] in by_fold else ""
+        raise InputError(f"{where} has no column {listing(absent)}.{hint}")
+    if twice := [name for name, key in zip(wanted, keys, strict=True) if len(by_fold[key]) > 1]:
+        raise InputError(f"{where} has the column {listing(twice)} twice, in different spellings.")
+    return [by_fold[key][0] for key in keys]

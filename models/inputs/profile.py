@@ -1,0 +1,119 @@
+"""Finding each column's type as a table streams past."""
+
+import math
+from collections import Counter
+
+import numpy as np
+import polars as pl
+
+from models.arrays import Array
+from models.errors import InputError
+from models.inputs import cells
+from models.inputs.description import (
+    MOST_CATEGORIES,
+    ColumnProfile,
+    ColumnType,
+    Finding,
+    names_an_identifier,
+)
+
+MOST_TRACKED = 1000
+FEW_VALUES = 20
+_DATE = (
+    r"(?i)^(\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}"
+    r"|\d{1,2}[- ][a-z]{3,9}\.?[- ,]+\d{2,4}|[a-z]{3,9}\.? \d{1,2},? \d{4})([T ].*)?$"
+)
+_CODE = r"^\S*\d\S*$"
+
+
+class ColumnProfiler:
+    def __init__(self, name: str, asked: ColumnType | None) -> None:
+        self._name, self._asked = name, asked
+        self._rows = self._numbers = self._texts = self._dates = self._codes = self._blank = 0
+        self._values: Counter[str] = Counter()
+        self._stray: dict[str, int] = {}
+        self._whole = self._counts_up = True
+        self._padded = False
+        self._last = -math.inf
+
+    def add(self, texts: pl.Series, lines: Array) -> None:
+        self._rows += len(texts)
+        if len(self._values) <= MOST_TRACKED:
+            counts = texts.drop_nulls().alias("value").value_counts()
+            self._values.update(dict(counts.head(MOST_TRACKED + 1).iter_rows()))
+        if self._texts > self._numbers and self._asked != "number":
+            words = texts.drop_nulls()  # no number column, so the cells need not be tried as numbers
+        else:
+            words = self._add_numbers(texts, lines)
+        words = words.filter(~words.str.to_lowercase().is_in(cells.MISSING)) if len(words) else words
+        if len(words):
+            self._texts += len(words)
+            self._dates += int(words.str.contains(_DATE).sum())
+            self._codes += int(words.str.contains(_CODE).sum())
+
+    def _add_numbers(self, texts: pl.Series, lines: Array) -> pl.Series:
+        """Gives back the cells that are text."""
+        values = cells.numbers(texts)
+        known, is_text = values[np.isfinite(values)], np.isinf(values)
+        self._numbers += len(known)
+        self._whole = self._whole and bool((known == known.round()).all())
+        if self._whole and len(known):
+            self._counts_up = self._counts_up and bool((np.diff(known, prepend=self._last) > 0).all())
+            self._last = known[-1]
+            self._padded = self._padded or texts.head(1000).str.contains(r"^0\d{3,}$").any()
+        if not is_text.any():
+            return texts.clear()
+        words = texts.filter(is_text)
+        for first in words.arg_unique().head(FEW_VALUES - len(self._stray)):
+            self._stray.setdefault(words[first], int(lines[is_text][first]))
+        return words
+
+    def finish(self) -> ColumnProfile:
+        kind, known = self._asked or self._type(), self._numbers + self._texts
+        if kind == "category":
+            if len(self._values) > MOST_TRACKED or len(cells.spellings(self._values)) > MOST_CATEGORIES:
+                raise InputError(f"Column {self._name!r} has over {MOST_CATEGORIES} categories, the limit.")
+            known = sum(count for text, count in self._values.items() if cells.category(text) is not None)
+        return ColumnProfile(
+            name=self._name,
+            type=kind,
+            missing=self._rows - known,
+            distinct=len(self._values),
+            values=dict(self._values) if kind == "category" or len(self._values) <= FEW_VALUES else None,
+            stray_text=self._stray if kind == "number" else {},
+            whole=self._whole,
+        )
+
+    def _type(self) -> ColumnType:
+        distinct, known = len(self._values), self._numbers + self._texts
+        if names_an_identifier(self._name) and distinct > 2 and self._whole:
+            return "id"
+        if not self._texts:
+            # Distinct whole numbers that only ever rise, down a whole table, are its row numbers.
+            is_counter = self._counts_up and self._numbers == self._rows >= 50
+            return "id" if self._whole and (is_counter or (self._padded and distinct > FEW_VALUES)) else "number"
+        if self._dates >= 0.9 * known:
+            return "date"
+        if self._numbers > self._texts and distinct - len(self._stray) > 10:
+            return "number"
+        are_codes = self._codes + self._numbers >= 0.9 * known
+        repeats = distinct <= max(known / 2, min(5, known - 1))
+        if repeats and distinct <= (FEW_VALUES if are_codes else MOST_CATEGORIES):
+            return "category"
+        return "id" if are_codes else "text"
+
+
+def findings(columns: list[ColumnProfile], rows: int) -> list[Finding]:
+    found = []
+    for column in columns:
+        if column.stray_text:
+            line = min(column.stray_text.values())
+            kind, message = "stray-text", f"holds numbers, but has text on line {line}"
+        elif column.type == "id":
+            kind, message = "identifier", "is an identifier, so it is no feature"
+        elif column.missing == rows:
+            kind, message = "empty", "is empty"
+        else:
+            continue
+        found.append(Finding(kind=kind, column=column.name, message=f"Column {column.name!r} {message}."))
+    return found

@@ -1,0 +1,111 @@
+"""A table model's columns, and the reading of records and frames into its rows of numbers."""
+
+import math
+import struct
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from models.arrays import Array
+from models.errors import InputError
+from models.inputs import cells
+from models.inputs.names import match_columns
+from models.parts import Part
+
+if TYPE_CHECKING:
+    import polars as pl
+
+UNSEEN = -1.0
+
+
+class Feature(Part):
+    name: str
+    type: Literal["number", "category"]
+    categories: list[str] = Field(default_factory=list)
+    missing: list[str] = Field(default_factory=list)
+    """Values that mean missing in this column, beyond the usual ones."""
+
+    @cached_property
+    def _known(self) -> dict[str | None, float]:
+        codes = {cells.category(name): float(code) for code, name in enumerate(self.categories)}
+        return codes | dict.fromkeys([None, *map(cells.category, self.missing)], math.nan)
+
+    def read(self, value: object) -> float:
+        """A number or a category's code; else NaN, `UNSEEN` or `NOT_A_NUMBER`."""
+        if isinstance(value, list | dict):
+            return cells.NOT_A_NUMBER
+        if self.type == "category":
+            return self._known.get(cells.category(value), UNSEEN)
+        if value is None or (self.missing and cells.category(value) in self._known):
+            return math.nan
+        return cells.number(str(value))
+
+    def read_column(self, texts: "pl.Series") -> Array:
+        if self.type == "category":
+            texts = texts.fill_null("")
+            return texts.replace_strict({text: self.read(text) for text in texts.unique()}).to_numpy()
+        values = cells.numbers(texts)
+        if self.missing:
+            suspects = np.isin(values, [cells.number(text) for text in self.missing])
+            values[suspects] = [self.read(text) for text in texts.filter(suspects)]
+        return values
+
+
+class TableIntake(Part):
+    kind: Literal["table"] = "table"
+    columns: list[Feature] = Field(min_length=1)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def width(self) -> int:
+        return sum(max(1, len(column.categories)) for column in self.columns)
+
+    def describe(self) -> dict[str, Any]:
+        return {"columns": [column.model_dump(exclude_defaults=True) for column in self.columns]}
+
+    def read_frame(self, frame: "pl.DataFrame", where: str) -> Array:
+        """From columns of text."""
+        found = zip(self.columns, match_columns(self.names, frame.columns, where), strict=True)
+        return np.column_stack([column.read_column(frame[name]) for column, name in found])
+
+
+class RecordReader:
+    """Reads JSON objects. One whose numbers are JSON numbers costs a lookup and a pack, both in C."""
+
+    def __init__(self, intake: TableIntake) -> None:
+        self._columns, self._names = intake.columns, intake.names
+        self._worded = [(i, c) for i, c in enumerate(intake.columns) if c.type == "category" or c.missing]
+        self._pack = struct.Struct(f"{len(self._names)}d").pack
+        self._exact = _getter(self._names)
+        self._respelled = lru_cache(16)(lambda keys: _getter(match_columns(self._names, keys, "The record")))
+
+    def read(self, record: object) -> bytes:
+        """One row of float64, for `matrix`."""
+        if not isinstance(record, dict):
+            raise InputError("A record must be a JSON object of column names and values.")
+        try:
+            values = list(self._exact(record))
+        except KeyError:
+            values = list(self._respelled(tuple(record))(record))
+        for index, column in self._worded:
+            values[index] = column.read(values[index])
+        if not {float, int}.issuperset(map(type, values)):
+            values = [
+                value if type(value) in (float, int) else column.read(value)
+                for column, value in zip(self._columns, values, strict=True)
+            ]
+        return self._pack(*values)
+
+    def matrix(self, rows: Sequence[bytes]) -> Array:
+        return np.ndarray((len(rows), len(self._names)), np.float64, b"".join(rows))
+
+
+def _getter(names: Sequence[str]) -> Callable[[dict[str, Any]], Sequence[Any]]:
+    return itemgetter(*names) if len(names) > 1 else lambda record: (record[names[0]],)

@@ -1,0 +1,1 @@
+"""Fitted transformations that stand between the input and the classifier."""

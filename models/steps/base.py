@@ -1,0 +1,11 @@
+from abc import abstractmethod
+
+from models.arrays import Array
+from models.parts import Part
+
+
+class Step(Part):
+    """A fitted transformation of rows. Its class has a `fit(shards, map)` that makes one."""
+
+    @abstractmethod
+    def transform(self, x: Array) -> Array: ...

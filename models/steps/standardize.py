@@ -1,0 +1,33 @@
+from typing import Literal
+
+import numpy as np
+
+from models.arrays import Array
+from models.moments import Moments
+from models.shards import Map, Shards
+from models.steps.base import Step
+
+
+class Standardize(Step):
+    """Centre and scale each column, and fill in a missing value with the column's mean."""
+
+    kind: Literal["standardize"] = "standardize"
+    mean: Array
+    gain: Array
+
+    @classmethod
+    def fit(cls, shards: Shards, map: Map) -> "Standardize":
+        moments = Moments.fit(shards, map)
+        varies = moments.high > moments.low
+        # A rare 0/1 flag has a tiny deviation, and would swamp every distance if it were scaled by that.
+        is_flag = (moments.low == 0) & (moments.high == 1)
+        is_flag &= np.isclose(moments.deviation**2, moments.mean * (1 - moments.mean))
+        deviation = np.where(is_flag, 0.5, np.maximum(moments.deviation, 1e-30))
+        dtype = moments.low.dtype
+        return cls(mean=moments.mean.astype(dtype), gain=(varies / deviation).astype(dtype))
+
+    def transform(self, x: Array) -> Array:
+        z: Array = x - self.mean
+        z *= self.gain
+        z[np.isnan(z)] = 0
+        return z

@@ -1,0 +1,1 @@
+"""Backbones, and the engines and arithmetic that run them."""

@@ -1,0 +1,94 @@
+"""A pipeline around ResNet-50 weights trained elsewhere, and the check of faster arithmetic for it."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+from upath import UPath
+
+from models.arrays import Array
+from models.decision import Decision
+from models.errors import InputError
+from models.files import Blob
+from models.inputs.images import decode
+from models.pipeline import Pipeline
+from models.shards import Map
+from models.vision.arithmetic import FEWEST_CHECKED, Agreement, Arithmetic, pooled
+from models.vision.backbone import Backbone
+from models.vision.engines import processor
+from models.vision.frozen import CALIBRATION_IMAGES, full_precision
+from models.vision.graphs import Graph, quantize
+from models.vision.intake import ImageIntake
+from models.vision.preprocessing import Preprocessing
+from models.vision.synthetic import synthetic_images
+
+MOST_CALIBRATING = 100
+MOST_CHECKED = 600
+BATCH = 100
+
+
+def imported_pipeline(
+    classes: list[str] | None, positive: int | None, preprocessing: Preprocessing, scratch: UPath, file: UPath
+) -> Pipeline:
+    from models.vision.state_dict import read_resnet50
+
+    weights, head = read_resnet50(file.read_bytes())
+    if classes is None:
+        raise InputError(f"`classes` must be a JSON list that names the network's {len(head.bias)} outputs.")
+    if len(head.bias) != len(classes):
+        raise InputError(f"The network has {len(head.bias)} outputs, and `classes` names {len(classes)}.")
+    backbone = Backbone(architecture="resnet50", weights=Blob.write(scratch, weights), preprocessing=preprocessing)
+    return Pipeline(
+        intake=full_precision(backbone, scratch),
+        classes=classes,
+        screen=None,
+        steps=[],
+        classifier=head,
+        calibration=None,
+        decision=Decision.plain(len(classes), positive),
+    )
+
+
+def with_faster_arithmetic(pipeline: Pipeline, images: Sequence[UPath], scratch: UPath, map: Map) -> Pipeline:
+    """Try int8 and bf16 against f32. `images` are distinct and shuffled; none both calibrates and checks."""
+    intake = pipeline.intake
+    assert isinstance(intake, ImageIntake)
+    calibrating = images[FEWEST_CHECKED:][:MOST_CALIBRATING]
+    checking = [*images[:FEWEST_CHECKED], *images[FEWEST_CHECKED + MOST_CALIBRATING :]][:MOST_CHECKED]
+    precisions = ["int8", "bf16"] if "bf16" in processor()[1] else ["int8"]
+    candidates = list(map(partial(_lowered, intake, calibrating, scratch), precisions))
+
+    batches = [checking[start : start + BATCH] for start in range(0, len(checking), BATCH)]
+    work = partial(_probabilities, pipeline, [intake.validated, *candidates])
+    reference, *lowered = np.concatenate(list(map(work, batches)), axis=1)
+    faster = [
+        candidate.model_copy(update={"agreement": Agreement.measure(reference, probabilities)})
+        for candidate, probabilities in zip(candidates, lowered, strict=True)
+    ]
+    return pipeline.model_copy(update={"intake": intake.model_copy(update={"faster": faster})})
+
+
+def _pixels(backbone: Backbone, images: Sequence[UPath]) -> list[Array]:
+    return [backbone.preprocessing.pixels(decode(image.read_bytes())) for image in images]
+
+
+def _lowered(intake: ImageIntake, images: Sequence[UPath], scratch: UPath, precision: str) -> Arithmetic:
+    backbone, graph = intake.backbone, intake.validated.graph
+    assert graph
+    if precision == "bf16":
+        bf16 = Arithmetic(precision="bf16", graph=graph)
+        return bf16.recorded(bf16.engine(backbone, "cpu"), intake.probe_images)
+    pixels = _pixels(backbone, images)
+    if len(pixels) < CALIBRATION_IMAGES:
+        pixels += list(synthetic_images(CALIBRATION_IMAGES - len(pixels), backbone.preprocessing.size))
+    int8 = Arithmetic(precision="int8", graph=Graph.cached(scratch, "int8", lambda: quantize(graph, pixels)))
+    engine = int8.engine(backbone, "cpu")
+    shift = np.mean(pooled(intake.validated.engine(backbone, "cpu"), pixels) - pooled(engine, pixels), axis=0)
+    return int8.recorded(engine, intake.probe_images, shift)
+
+
+def _probabilities(pipeline: Pipeline, arithmetics: list[Arithmetic], images: Sequence[UPath]) -> Array:
+    assert isinstance(pipeline.intake, ImageIntake)
+    backbone = pipeline.intake.backbone
+    pixels = _pixels(backbone, images)
+    return np.stack([pipeline.probabilities(pooled(each.engine(backbone, "cpu"), pixels)) for each in arithmetics])

@@ -1,0 +1,119 @@
+"""An image model's way from a file to a row of features, in the arithmetic that it is allowed."""
+
+import timeit
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import Field
+from upath import UPath
+
+from models.arrays import Array
+from models.errors import InputError
+from models.files import cache_key, remembered
+from models.inputs.images import decode
+from models.parts import Part
+from models.vision.arithmetic import Arithmetic, pooled
+from models.vision.backbone import Backbone
+from models.vision.engines import Engine, has_gpu, processor
+
+LEAST_SPEEDUP = 1.1
+
+
+@dataclass(frozen=True)
+class ImageReader:
+    backbone: Backbone
+    arithmetic: Arithmetic
+    device: str
+    reason: str
+    engine: Engine
+
+    @property
+    def key(self) -> str:
+        """Equal for two readers that give the same features."""
+        return cache_key(self.backbone.key, self.arithmetic.key)
+
+    def features(self, content: bytes) -> Array:
+        row: Array = pooled(self.engine, [self.backbone.preprocessing.pixels(decode(content))])[0]
+        return row
+
+
+class ImageIntake(Part):
+    kind: Literal["images"] = "images"
+    backbone: Backbone
+    probe_images: Array
+    validated: Arithmetic
+    """What the model's scores, or its author's, were measured on."""
+    faster: list[Arithmetic] = Field(default_factory=list)
+    """Lower precisions that were checked against it. Only those that agreed are ever used."""
+    fallback: Arithmetic | None = None
+    """Full precision, for an int8 model on a machine where its probes fail."""
+
+    @property
+    def key(self) -> str:
+        """Equal for two intakes that start the same reader."""
+        arithmetics = [self.validated, *self.faster]
+        return cache_key(self.backbone.key, [each.key for each in arithmetics], self.fallback and self.fallback.key)
+
+    @property
+    def width(self) -> int:
+        return int(self.probes().shape[1])
+
+    def probes(self) -> Array:
+        assert self.validated.probes is not None
+        return self.validated.probes
+
+    def describe(self) -> dict[str, Any]:
+        return {"preprocessing": self.backbone.preprocessing.model_dump()}
+
+    def start(self, cache: UPath, streams: int = 1) -> ImageReader:
+        """The first arithmetic whose probes pass here. Timings are kept in `cache`, so all processes agree."""
+        for arithmetic, device, reason in self._options(cache):
+            engine = arithmetic.engine(self.backbone, device, streams)
+            if arithmetic.passes(engine, self.probe_images):
+                return ImageReader(self.backbone, arithmetic, device, reason, engine)
+        raise InputError("The model no longer gives its recorded features for its probe images.")
+
+    def _options(self, cache: UPath) -> Iterator[tuple[Arithmetic, str, str]]:
+        devices = ["cuda", "cpu"] if has_gpu() else ["cpu"]
+        if self.validated.precision != "f32":
+            yield self.validated, "cpu", "The model was trained and validated in this arithmetic."
+            for device in devices if self.fallback else []:
+                assert self.fallback
+                yield self.fallback, device, "Its int8 probes fail here, so it runs in f32, shifted to match."
+            return
+        if "cuda" in devices:
+            yield self.validated, "cuda", "This is the model's own arithmetic."
+        notes = []
+        for speedup, arithmetic in self._speedups(cache):
+            if speedup >= LEAST_SPEEDUP:
+                yield (
+                    arithmetic,
+                    "cpu",
+                    f"It is {speedup:.1f} times as fast here, and {arithmetic.agreement}.",
+                )
+            why = "its probes fail" if speedup >= LEAST_SPEEDUP else "it is no faster"
+            notes.append(f"{arithmetic.precision} is not used: {why} here.")
+        notes += [
+            f"{arithmetic.precision} is not used: {arithmetic.agreement}."
+            for arithmetic in self.faster
+            if arithmetic.agreement and not arithmetic.agreement.suffices
+        ]
+        notes = notes or ["No lower precision was checked against it."]
+        yield self.validated, "cpu", " ".join(["This is the model's own arithmetic.", *notes])
+
+    def _speedups(self, cache: UPath) -> list[tuple[float, Arithmetic]]:
+        name, precisions = processor()
+        agreeing = [each for each in self.faster if each.agreement and each.agreement.suffices]
+
+        def seconds(arithmetic: Arithmetic) -> float:
+            engine = arithmetic.engine(self.backbone, "cpu")
+            return min(timeit.repeat(lambda: engine(self.probe_images[0]), number=1, repeat=8))
+
+        def measure() -> list[float]:
+            full = seconds(self.validated)
+            return [full / seconds(each) if each.precision in precisions else 0 for each in agreeing]
+
+        key = cache_key(name, precisions, self.backbone.key, [each.precision for each in agreeing])
+        speedups = remembered(cache / f"{key}.json", measure) if agreeing else []
+        return sorted(zip(speedups, agreeing, strict=True), key=lambda pair: -pair[0])
