@@ -1,0 +1,112 @@
+"""The embedded cluster: a Dask `LocalCluster` in a process of its own, which ends when the gateway does.
+
+Inside the gateway, the scheduler would compete with predictions for the interpreter lock.
+"""
+
+import json
+import logging
+import os
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+NICENESS = 10
+SINGLE_THREADED = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+DASK_SETTINGS = {
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    "distributed.scheduler.work-stealing-interval": "100ms",
+    "distributed.worker.profile.enabled": False,
+    # Our tasks' memory is native and cannot spill, so a worker that paused would stay paused.
+    "distributed.worker.memory.target": False,
+    "distributed.worker.memory.spill": False,
+    "distributed.worker.memory.pause": False,
+    # Dask's default makes malloc hand every freed array back to the kernel, and fault it in again.
+    "distributed.nanny.pre-spawn-environ": SINGLE_THREADED,
+}
+
+
+class EmbeddedCluster:
+    """The gateway's handle on that process."""
+
+    def __init__(self, workers: int, folder: Path) -> None:
+        # -P keeps the current folder, which may hold somebody's own `models`, off the import path.
+        self._command = [sys.executable, "-P", "-m", __name__, str(workers), str(folder)]
+        self._process: subprocess.Popen[bytes] | None = None
+        self._greeted = False
+
+    def start(self) -> None:
+        self.stop()
+        # Dask reads its log level on import, which in a worker comes before any code of ours.
+        pipe, environment = subprocess.PIPE, os.environ | SINGLE_THREADED | {"DASK_LOGGING__DISTRIBUTED": "error"}
+        self._process = subprocess.Popen(self._command, stdin=pipe, stdout=pipe, env=environment, process_group=0)
+        self._greeted = False
+
+    @property
+    def alive(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
+    def connect(self) -> "Client":
+        """A client of a cluster that no other has used, starting a new one if need be."""
+        from distributed import Client, Security
+
+        if self._greeted or not self.alive:
+            self.start()
+        assert self._process and self._process.stdout
+        self._greeted = True
+        greeting = json.loads(self._process.stdout.readline())
+        security = Security(require_encryption=True, **greeting["tls"])
+        return Client(greeting["address"], security=security, set_as_default=False, timeout=30)
+
+    def stop(self) -> None:
+        """Nothing in the cluster needs saving: an attempt counts only once the catalog has published it."""
+        if process := self._process:
+            self._process = None
+            with suppress(ProcessLookupError), process:
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def _end_with_the_gateway() -> None:
+    os.read(0, 1)  # returns when the gateway's end of the pipe closes, however it died
+    os.killpg(0, signal.SIGKILL)
+
+
+def _host(workers: int, folder: str) -> None:
+    threading.Thread(target=_end_with_the_gateway, daemon=True).start()
+    os.nice(NICENESS)
+    greeting = os.fdopen(os.dup(1), "w")
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # libraries draw progress bars there
+
+    import dask.config
+    from distributed import LocalCluster, Security
+
+    from workers.logs import log_as_json
+
+    log_as_json(logging.StreamHandler())
+    dask.config.set({**DASK_SETTINGS, "temporary-directory": folder})
+    # Whoever reaches a scheduler can run code on it, and every user of this machine can reach loopback.
+    security = Security.temporary()
+    cluster = LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        security=security,
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        silence_logs=False,
+        preload=["workers.logs"],
+    )
+    tls = {name: getattr(security, name) for name in ("tls_ca_file", "tls_client_cert", "tls_client_key")}
+    print(json.dumps({"address": cluster.scheduler_address, "tls": tls}), file=greeting, flush=True)
+    threading.Event().wait()
+
+
+if __name__ == "__main__":
+    _host(int(sys.argv[1]), sys.argv[2])

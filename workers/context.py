@@ -1,0 +1,113 @@
+"""What a running job has at hand: its folder, its inputs, the cluster's `map`, and a way to report progress."""
+
+import itertools
+import time
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from models.shards import Item, Map, Result
+from workers.store import Attempt, Store
+from workers.tasks import WORKER_DIED, Failure, TaskFailed, guarded, raise_if_cancelled
+
+if TYPE_CHECKING:
+    from distributed import Future
+
+PROGRESS_TOPIC = "progress"
+PROGRESS_SECONDS = 0.2
+TASKS_PER_THREAD = 4
+
+
+@dataclass(frozen=True)
+class Order:
+    """One attempt at a job, as the gateway hands it to the cluster."""
+
+    job: str
+    number: int
+    kind: str
+    request: dict[str, Any]
+    store: Store
+    backbones: Path
+    dataset: Attempt | None
+    model: Attempt | None
+
+    @property
+    def run(self) -> str:
+        return f"{self.job}-{self.number}"
+
+
+class Context:
+    """Made inside the job's driver task."""
+
+    def __init__(self, order: Order) -> None:
+        from distributed import get_client, get_worker, secede
+
+        self.order, self.attempt = order, order.store.attempt(order.job, order.number)
+        self._worker, self._client = get_worker(), get_client()
+        secede()  # a driver that kept its slot while it waited for its tasks could deadlock the cluster
+        self._window = TASKS_PER_THREAD * max(2, sum(self._client.nthreads().values()))
+        self._submitted = itertools.count()
+        self._reported = ("", 0.0)
+
+    def progress(self, stage: str, fraction: float) -> None:
+        raise_if_cancelled(self.order.run)
+        last_stage, last_time = self._reported
+        if stage != last_stage or time.monotonic() - last_time > PROGRESS_SECONDS:
+            self._reported = stage, time.monotonic()
+            self._worker.log_event(PROGRESS_TOPIC, [self.order.run, stage, round(float(fraction), 3)])
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item], /) -> Iterator[Result]:
+        """Only a few tasks are out at a time, so results never pile up."""
+        pending: deque[Future[Any]] = deque()
+        for item in items:
+            task = partial(guarded, self.order.run, partial(function, item))
+            # The more tasks a job has had, the later its next one: a small job overtakes a long one.
+            priority = -next(self._submitted)
+            pending.append(self._client.submit(task, key=f"task-{uuid.uuid4().hex}", priority=priority))
+            if len(pending) >= self._window:
+                yield self._result(pending.popleft())
+        while pending:
+            yield self._result(pending.popleft())
+
+    def between(self, start: float, end: float) -> Callable[[str, float], None]:
+        """`progress` for a piece of the job, which counts its own from 0 to 1."""
+        return lambda stage, fraction: self.progress(stage, start + (end - start) * fraction)
+
+    def stage(self, name: str, start: float, end: float) -> Map:
+        """A `map` whose results move the job's progress from `start` to `end`."""
+
+        def staged(function: Callable[[Item], Result], items: Iterable[Item], /) -> Iterator[Result]:
+            listed, progress = list(items), self.between(start, end)
+            progress(name, 0)
+            for done, result in enumerate(self.map(function, listed), start=1):
+                progress(name, done / len(listed))
+                yield result
+
+        return staged
+
+    def call(self, work: Callable[[], Result]) -> Result:
+        """Do one heavy piece of work in a worker's slot."""
+        return next(self.map(_call, [work]))
+
+    def _result(self, future: "Future[Any]") -> Any:
+        from distributed import KilledWorker
+
+        while True:
+            raise_if_cancelled(self.order.run)
+            try:
+                result = future.result(timeout=0.2)
+            except TimeoutError:
+                continue
+            except KilledWorker:
+                result = WORKER_DIED
+            if isinstance(result, Failure):
+                raise TaskFailed(result)
+            return result
+
+
+def _call(work: Callable[[], Result]) -> Result:
+    return work()

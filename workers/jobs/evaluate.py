@@ -1,0 +1,111 @@
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from models.arrays import Array
+from models.checkpoint import Checkpoint
+from models.errors import InputError, listing
+from models.evaluation.fingerprints import Fingerprints
+from models.evaluation.metrics import measure
+from models.inputs.description import Description
+from models.inputs.labels import UNKNOWN_CLASS, find_positive
+from models.pipeline import Predictions
+from workers.context import Context
+from workers.jobs.base import NO_GROUP, Outcome
+from workers.jobs.scoring import ScoringJob
+
+if TYPE_CHECKING:
+    from workers.datasets import StoredImages, StoredTable
+    from workers.examples import Examples
+
+
+class Overlap(BaseModel):
+    rows: int = Field(description="Rows left out of the score: copies of training rows, and their patients' rows.")
+    patients: int = Field(description="Patients who were in the training data.")
+
+
+class EvaluateResult(BaseModel):
+    rows: int = Field(description="Rows in the score.")
+    positive: str | None
+    metrics: dict[str, Any] | None = Field(description="Null if no row is left to score.")
+    overlap: Overlap | None = Field(description="Null for imported weights, whose training data is unknown.")
+    warnings: list[str]
+
+
+class Evaluate(ScoringJob):
+    """Score a model on a labelled dataset, leaving out whatever it was trained on."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"dataset": "DATASET_ID", "model": "breast"}]})
+    kind: ClassVar[str] = "evaluate"
+    Result: ClassVar[type[BaseModel]] = EvaluateResult
+
+    def check(self, dataset: Description, model: dict[str, Any] | None) -> None:
+        super().check(dataset, model)
+        assert model
+        if dataset.kind == "table" and not (self.label or dataset.spelling(model["label"])):
+            raise InputError(f"The dataset has no column {model['label']!r}. Name its label column in `label`.")
+        if dataset.kind == "images" and not dataset.classes:
+            raise InputError("The images have no labels. Put them in a folder per class, or add a labels.csv.")
+
+    def run(self, context: Context) -> Outcome:
+        from models.evaluation.report import render_report
+        from workers.artifacts import write_artifact
+        from workers.datasets import open_dataset
+
+        data, model = open_dataset(context.order.dataset), self.open_model(context)
+        pipeline, examples = model.pipeline, self._examples(data, model, context)
+        seen, overlap = _seen(examples, model, data.description)
+        predictions = Predictions.join(context.map(pipeline.predict_shard, examples.shards.parts))
+        scored = np.setdiff1d(examples.labelled, [*np.flatnonzero(seen), *predictions.refused])
+        positive = find_positive(pipeline.classes, self.positive) if self.positive else pipeline.decision.positive
+        result = EvaluateResult(
+            rows=len(scored),
+            positive=None if positive is None else pipeline.classes[positive],
+            metrics=None,
+            overlap=overlap,
+            warnings=examples.warnings(),
+        )
+        if overlap is None:
+            result.warnings.append("The weights were trained elsewhere, so overlap with their data is unknown.")
+        elif overlap.rows:
+            result.warnings.append(f"Left out {overlap.rows:,} row(s) that overlap with the training data.")
+        if refused := predictions.refused:
+            first = predictions.doubts[refused[0]].error
+            result.warnings.append(f"Left out {len(refused):,} row(s) that got no answer. Row {refused[0]}: {first}")
+        if len(scored):
+            y, groups = examples.y[scored], examples.groups[scored]
+            result.metrics = measure(y, groups, predictions.take(scored), pipeline, positive, self.seed)
+        method = f"Scored on {len(scored):,} rows." if len(scored) else "No row is left to score."
+        report = render_report(self.model, method, result.positive, result.metrics, result.warnings)
+        return Outcome(result.model_dump(), [write_artifact(context.attempt, "report.html", [report])])
+
+    def _examples(self, data: "StoredTable | StoredImages", model: Checkpoint, context: Context) -> "Examples":
+        from workers.examples import Examples
+
+        training, classes = model.training, model.pipeline.classes
+        columns = self.columns_as_trained(data.description, training)
+        labels = data.labels(columns.label)
+        y = self.labelling(columns, training).encode(labels, classes)
+        if strangers := labels.filter(y == UNKNOWN_CLASS).unique().sort().to_list():
+            raise InputError(
+                f"The labels {listing(strangers)} are none of the model's classes, {listing(classes)}. "
+                "Rename them by `label_map`."
+            )
+        patients = self.patients(data, columns)
+        if training and training.group_pattern and not self.group_pattern and self.group != NO_GROUP:
+            with suppress(InputError):  # names of another form cannot be the training patients'
+                patients = data.patients(columns.group, training.group_pattern, columns.label)
+        rows_identify = training is None or len(Fingerprints.from_bytes(training.fingerprints.read()).rows) > 0
+        return Examples.of(self.extract(data, model, context), y, patients, rows_identify)
+
+
+def _seen(examples: "Examples", model: Checkpoint, dataset: Description) -> tuple[Array, Overlap | None]:
+    """A patient with one row in the training data was a training patient, under whatever name."""
+    if model.training is None:
+        return np.zeros(len(examples.y), dtype=bool), None
+    copies, named = examples.overlap(Fingerprints.from_bytes(model.training.fingerprints.read()))
+    groups = np.unique(examples.groups[copies | named | (dataset.data_hash == model.training.data_hash)])
+    seen = np.isin(examples.groups, groups)
+    return seen, Overlap(rows=seen.sum(), patients=len(groups))

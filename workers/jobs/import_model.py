@@ -1,0 +1,91 @@
+"""Making a model version from an uploaded checkpoint, or from ResNet-50 weights that were trained elsewhere."""
+
+import shutil
+from functools import partial
+from typing import ClassVar
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+from upath import UPath
+
+from models import checkpoint
+from models.errors import InputError
+from models.files import writing
+from models.inputs.cells import fold
+from models.inputs.description import Description, ImagesDescription
+from models.inputs.labels import find_positive
+from models.vision.arithmetic import FEWEST_CHECKED
+from models.vision.imported import imported_pipeline, with_faster_arithmetic
+from models.vision.preprocessing import Preprocessing
+from workers.context import Context
+from workers.jobs.base import Cell, Job, Name, NewVersion, Outcome
+from workers.store import Attempt
+
+
+class ImportOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    classes: list[Cell] | None = Field(
+        None,
+        min_length=2,
+        description="Weights: a JSON list of the class names, in the order of the outputs.",
+    )
+    positive: str | None = Field(None, description="Weights: the class that means disease.")
+    preprocessing: Preprocessing | None = Field(
+        None, description="Weights: a JSON object. By default resize to 256, crop 224, ImageNet mean and std."
+    )
+    dataset: str | None = Field(
+        None, description=f"Weights: a set of {FEWEST_CHECKED} images or more, to check int8 and bf16 on."
+    )
+    promote: bool = Field(False, description="Make this version live. Needs an admin key.")
+
+    @field_validator("classes")
+    @classmethod
+    def _differ(cls, classes: list[str] | None) -> list[str] | None:
+        if classes and len({fold(name) for name in classes} - {""}) < len(classes):
+            raise ValueError("has an empty name, or one name twice")
+        return classes
+
+    def check(self, dataset: Description) -> None:
+        if not isinstance(dataset, ImagesDescription) or dataset.rows < FEWEST_CHECKED:
+            raise InputError(f"`dataset` must hold at least {FEWEST_CHECKED} images, to check faster arithmetic on.")
+
+
+class ImportModel(Job):
+    kind: ClassVar[str] = "import-model"
+
+    model: Name
+    options: ImportOptions
+
+    def run(self, context: Context) -> Outcome:
+        upload, attempt = context.order.store.upload(context.order.job, 0), context.attempt
+        if checkpoint.is_checkpoint(upload):
+            if self.options.model_dump(exclude={"promote"}, exclude_none=True):
+                raise InputError("A checkpoint carries its own classes and preprocessing. Send the file alone.")
+            with upload.open("rb") as source, writing(attempt.checkpoint) as target:
+                shutil.copyfileobj(source, target)
+        else:
+            checkpoint.save(self._from_weights(upload, context), attempt.checkpoint)
+        page = context.call(partial(_open, attempt))
+        return Outcome(version=NewVersion(self.model, page, self.options.promote))
+
+    def _from_weights(self, upload: UPath, context: Context) -> checkpoint.Checkpoint:
+        from workers.datasets import open_dataset
+        from workers.datasets.images import StoredImages
+
+        options, scratch = self.options, context.attempt.scratch
+        positive = find_positive(options.classes, options.positive) if options.classes else None
+        preprocessing = options.preprocessing or Preprocessing()
+        pipeline = context.call(partial(imported_pipeline, options.classes, positive, preprocessing, scratch, upload))
+        if options.dataset:
+            data = open_dataset(context.order.dataset)
+            assert isinstance(data, StoredImages)
+            pipeline = with_faster_arithmetic(pipeline, data.shuffled(seed=0), scratch, context.map)
+        return checkpoint.Checkpoint.of(pipeline)
+
+
+def _open(attempt: Attempt) -> dict[str, object]:
+    """Load it as the gateway will, so that a version that cannot be served is never made."""
+    opened = checkpoint.load(attempt.checkpoint, verify_files=True)
+    if opened.pipeline.intake.kind == "images":
+        opened.pipeline.intake.start(attempt.model)
+    return opened.describe()

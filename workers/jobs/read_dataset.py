@@ -1,0 +1,54 @@
+"""Reading an upload into a dataset. It is a job so that it survives a restart, as any other does."""
+
+from functools import partial
+from pathlib import PurePosixPath
+from typing import ClassVar
+
+from pydantic import Field
+
+from models.errors import InputError, listing
+from models.inputs import archives, images
+from models.inputs.description import ColumnType, Description
+from models.inputs.dialect import TextOptions
+from workers.context import Context
+from workers.jobs.base import Job, Outcome, Pattern
+
+UNREAD_TABLES = frozenset({".xlsx", ".xls", ".ods", ".parquet", ".arff", ".json", ".gz"})
+
+
+class DatasetOptions(TextOptions):
+    types: dict[str, ColumnType] = Field(
+        default_factory=dict,
+        description="Tables: a JSON object of column names and the types they must have.",
+    )
+    group_pattern: Pattern | None = Field(
+        None, description="Images: a regular expression that picks the patient out of a file name."
+    )
+
+
+class ReadDataset(Job):
+    kind: ClassVar[str] = "read-dataset"
+
+    files: list[str]
+    options: DatasetOptions
+
+    def run(self, context: Context) -> Outcome:
+        from workers.datasets.images import store_images
+        from workers.datasets.table import store_table
+
+        order, folder, options = context.order, context.attempt.dataset, self.options
+        uploads = [(name, order.store.upload(order.job, number)) for number, name in enumerate(self.files)]
+        suffixes = [PurePosixPath(name.lower().replace(".tar.gz", ".tgz")).suffix for name in self.files]
+        if UNREAD_TABLES.issuperset(suffixes):
+            raise InputError(f"{self.files[0]}: {suffixes[0]} files are not read. Save the table as CSV.")
+        description: Description
+        if images.SUFFIXES.intersection(suffixes) or any(archives.is_archive(*upload) for upload in uploads):
+            stage = context.stage("reading images", 0, 1)
+            description = store_images(uploads, options, options.group_pattern, folder, stage)
+        elif len(uploads) > 1:
+            raise InputError(f"A dataset is one table, and this upload has several: {listing(self.files)}.")
+        elif options.group_pattern:
+            raise InputError("For a table, `group_pattern` goes in the job's request, beside `group`.")
+        else:
+            description = context.call(partial(store_table, *uploads[0], options, options.types, folder))
+        return Outcome(dataset=description.model_dump())

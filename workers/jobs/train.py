@@ -1,0 +1,173 @@
+import dataclasses
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from models import checkpoint
+from models.classifiers import DEFAULTS, AnyChoice
+from models.classifiers.resnet50 import Resnet50
+from models.errors import InputError, listing
+from models.evaluation.metrics import is_at_chance, measure
+from models.evaluation.validation import Split, validate
+from models.files import Blob
+from models.fronts import SHIFT_IMAGES, Front, image_front, table_front
+from models.inputs.description import Description, ImagesDescription, TableDescription
+from models.inputs.labels import Labelling, too_many_classes
+from models.training import Recipe
+from workers.context import Context
+from workers.jobs.base import NO_GROUP, Columns, DatasetJob, Name, NewVersion, Outcome
+
+if TYPE_CHECKING:
+    from workers.datasets import StoredImages, StoredTable
+    from workers.examples import Examples
+
+AT_CHANCE = "The model did not do clearly better than chance, so every answer is marked for review."
+
+
+class TrainResult(BaseModel):
+    model: str
+    version: int | None = Field(None, description="Given when the job is published.")
+    classifier: dict[str, Any] = Field(description="The method, with the options that were chosen.")
+    classes: list[str]
+    positive: str | None
+    metrics: dict[str, Any]
+    validation: Split
+    warnings: list[str]
+
+
+class Train(DatasetJob):
+    """Train a model, score it on patients it has not seen, and add it as a new version."""
+
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"dataset": "DATASET_ID", "label": "diagnosis", "model": "breast"}]}
+    )
+    kind: ClassVar[str] = "train"
+    Result: ClassVar[type[BaseModel]] = TrainResult
+
+    model: Name = Field(description="The model's name.")
+    classifier: AnyChoice | None = Field(None, description="By default `auto`, or `resnet50` for images.")
+    folds: int = Field(5, ge=2, le=20, description="Folds of the outer split.")
+    promote: bool = Field(False, description="Make the new version live. Needs an admin key.")
+
+    @property
+    def needs_admin(self) -> bool:
+        return self.promote
+
+    def check(self, dataset: Description, model: dict[str, Any] | None) -> None:
+        columns, default = self.columns(dataset), DEFAULTS[dataset.kind]
+        if self.classifier and self.classifier.takes != dataset.kind:
+            raise InputError(
+                f"`{self.classifier.method}` is not for a dataset of kind {dataset.kind}. Try `{default.method}`."
+            )
+        counts = self._check_table(dataset, columns) if dataset.kind == "table" else self._check_images(dataset)
+        if counts is not None:
+            Labelling(self.label_map, columns.missing_labels).classes(counts, self.positive)
+
+    def _check_table(self, table: TableDescription, columns: Columns) -> dict[str, int] | None:
+        if columns.label is None:
+            names = [column.name for column in table.columns]
+            raise InputError(f"`label` must name the column to predict, one of {listing(names, 40)}.")
+        [label] = table.find([columns.label])
+        if label.values is None and not self.label_map and (label.distinct > table.rows / 4 or not label.whole):
+            raise too_many_classes()
+        table_front(table, columns.set_aside, columns.missing)
+        return label.values
+
+    def _check_images(self, images: ImagesDescription) -> dict[str, int]:
+        if not images.classes:
+            raise InputError(
+                "The images have no labels, or only one class. Put them in a folder per class, or add a labels.csv."
+            )
+        if images.without_patient and self.group != NO_GROUP and not self.group_pattern:
+            raise InputError(
+                f"{images.without_patient} of the images have no patient, and the score of a split by image "
+                "would not hold for new patients. Add a labels.csv with a `patient` column, or a "
+                '`group_pattern`; or say `"group": "none"` if each image is from a different patient.'
+            )
+        return images.classes
+
+    def run(self, context: Context) -> Outcome:
+        from models.evaluation.report import render_report
+        from workers.artifacts import predictions_frame, write_artifact, write_predictions
+        from workers.datasets import open_dataset
+        from workers.examples import Examples
+
+        context.progress("preparing", 0)
+        data = open_dataset(context.order.dataset)
+        columns, choice = self.columns(data.description), self.classifier or DEFAULTS[data.description.kind]
+        labels, labelling = data.labels(columns.label), Labelling(self.label_map, columns.missing_labels)
+        classes, positive = labelling.classes(dict(labels.drop_nulls().alias("").value_counts().rows()), self.positive)
+        patients = self.patients(data, columns)
+        columns = dataclasses.replace(columns, group=patients.column if patients else None)
+
+        front = self._front(data, columns, context)
+        start = 0.7 if front.intake.kind == "images" else 0.05
+        stage = context.stage("features", 0.02, start)
+        rows = data.extract(front.intake, context.attempt.scratch, context.order.store.backbones, stage)
+        examples = Examples.of(rows, labelling.encode(labels, classes), patients, front.rows_identify)
+        shards = examples.for_training()
+
+        recipe = Recipe(front, classes, positive, choice.candidates(front.columns), self.seed)
+        found = validate(recipe, shards, self.folds, context.map, context.between(start, 0.95))
+        context.progress("scoring", 0.95)
+        y, groups = shards.y[found.tested], shards.groups[found.tested]
+        metrics = measure(y, groups, found.predictions, found.pipeline, positive, self.seed)
+        pipeline = found.pipeline.model_copy(update={"at_chance": is_at_chance(metrics)})
+        chosen = found.method.model_dump()
+        result = TrainResult(
+            model=self.model,
+            classifier=chosen if choice.takes == "table" else choice.model_dump() | {"C": chosen["C"]},
+            classes=classes,
+            positive=pipeline.positive,
+            metrics=metrics,
+            validation=found.split,
+            warnings=[
+                *front.warnings,
+                *examples.warnings(),
+                *found.warnings,
+                *[AT_CHANCE] * pipeline.at_chance,
+            ],
+        )
+        training = self._training(result, columns, data.description, examples, context)
+        record = result.model_dump(include={"metrics", "validation", "warnings"})
+        made = checkpoint.Checkpoint.of(pipeline, training=training, **record)
+        checkpoint.save(made, context.attempt.checkpoint)
+
+        index = data.index(also=columns.group)[examples.labelled[found.tested]]
+        report = render_report(self.model, str(found.split), pipeline.positive, metrics, result.warnings)
+        artifacts = [
+            write_artifact(context.attempt, "report.html", [report]),
+            write_predictions(context.attempt, [predictions_frame(index, classes, found.predictions, y, found.folds)]),
+        ]
+        return Outcome(result.model_dump(), artifacts, NewVersion(self.model, made.describe(), self.promote))
+
+    def _front(self, data: "StoredTable | StoredImages", columns: Columns, context: Context) -> Front:
+        from workers.datasets import StoredTable
+
+        if isinstance(data, StoredTable):
+            return table_front(data.description, columns.set_aside, columns.missing)
+        choice, order = self.classifier or DEFAULTS["images"], context.order
+        assert isinstance(choice, Resnet50)
+        aspect, sample = data.description.aspect, data.shuffled(self.seed)[:SHIFT_IMAGES]
+        return context.call(partial(image_front, choice, aspect, sample, order.backbones, order.store.backbones))
+
+    def _training(
+        self,
+        result: TrainResult,
+        columns: Columns,
+        dataset: Description,
+        examples: "Examples",
+        context: Context,
+    ) -> checkpoint.Training:
+        return checkpoint.Training(
+            method=result.classifier,
+            label=columns.label,
+            label_map=self.label_map,
+            missing_labels=columns.missing_labels,
+            group=columns.group,
+            group_pattern=examples.patients.pattern if examples.patients else None,
+            data_hash=dataset.data_hash,
+            seed=self.seed,
+            fingerprints=Blob.write(context.attempt.scratch, examples.fingerprints().to_bytes()),
+        )
