@@ -1,0 +1,1 @@
+"""The gateway: HTTP in, HTTP out. The only code that touches the database."""

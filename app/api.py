@@ -1,0 +1,71 @@
+"""The FastAPI application: every route but prediction, the OpenAPI document and its page."""
+
+from importlib.metadata import version
+from typing import Any, NoReturn
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+
+from app.errors import MEDIA_TYPE, Problem, invalid
+from app.gateway import STATIC
+from app.routes import datasets, jobs, keys, models, operations
+from app.routes.predictions import PREDICT_ROUTE
+from app.routes.predictions_schema import OPERATION, Predictions
+from app.service import Service
+
+DESCRIPTION = """Upload a table or images, train a model that is scored on patients it has not seen, and predict.
+Press **Authorize** and paste an API key first.
+
+Microtome is not a certified medical device."""
+_PROBLEM = {
+    "description": "What went wrong, and the way out.",
+    "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/ProblemDetails"}}},
+}
+
+
+def create_api(service: Service) -> FastAPI:
+    api = FastAPIOffline(
+        title="Microtome",
+        version=version("microtome"),
+        description=DESCRIPTION,
+        lifespan=lambda _: service.running(),
+        static_url=STATIC,
+        redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None, "tryItOutEnabled": True},
+        generate_unique_id_function=lambda route: route.name,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        exception_handlers=dict.fromkeys([Exception, HTTPException, RequestValidationError], _raise_problem),
+    )
+    api.state.service = service
+    for module in (datasets, jobs, models, keys, operations):
+        api.include_router(module.router)
+    generate = api.openapi
+    api.openapi = lambda: api.openapi_schema or _complete(generate())  # type: ignore[method-assign]
+    return api
+
+
+async def _raise_problem(request: Request, error: Exception) -> NoReturn:
+    """The gateway answers every error, in one way."""
+    if isinstance(error, RequestValidationError):
+        raise invalid(error.errors())
+    if isinstance(error, HTTPException):
+        problem = Problem(error.status_code, f"{error.detail}. The routes are listed at /docs.")
+        problem.headers = dict(error.headers or {})
+        raise problem
+    raise error
+
+
+def _complete(document: dict[str, Any]) -> dict[str, Any]:
+    """Add the prediction route, and put problem details in the place of FastAPI's own errors."""
+    schemas = document["components"]["schemas"]
+    predictions = Predictions.model_json_schema(ref_template="#/components/schemas/{model}")
+    schemas |= predictions.pop("$defs") | {"Predictions": predictions}
+    del schemas["HTTPValidationError"], schemas["ValidationError"]
+    document["paths"] = {PREDICT_ROUTE: {"post": OPERATION}} | document["paths"]
+    for path in document["paths"].values():
+        for operation in path.values():
+            operation["responses"].pop("422", None)
+            operation["responses"]["default"] = _PROBLEM
+    return document

@@ -1,0 +1,1 @@
+"""The database of keys, datasets, jobs and model versions."""

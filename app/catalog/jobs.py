@@ -1,0 +1,104 @@
+"""The job queue: submitted, claimed under a lease, and ended exactly once."""
+
+import time
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, insert, select, update
+
+from app.catalog import datasets, versions
+from app.catalog.database import Record
+from app.catalog.tables import jobs
+from app.errors import Problem, problem_body
+from workers.jobs.base import Job, Outcome
+
+ACTIVE = ("queued", "running")
+LEASE_SECONDS = 30
+MOST_LOSSES = 5
+MOST_WAITING = 10_000
+
+
+def add(db: Connection, id: str, request: Job, **values: Any) -> Record:
+    waiting = select(jobs.c.id).where(jobs.c.state == "queued").offset(MOST_WAITING - 1).limit(1)
+    if db.scalar(waiting):
+        raise Problem(503, f"{MOST_WAITING:,} jobs are queued, the limit. Try again later.")
+    row = {"id": id, "kind": request.kind, "state": "queued", "request": request.model_dump(mode="json")}
+    return db.execute(insert(jobs).values(row | values).returning(jobs)).one()
+
+
+def get(db: Connection, id: str) -> Record:
+    if row := db.execute(select(jobs).where(jobs.c.id == id)).first():
+        return row
+    raise Problem(404, f"There is no job {id[:80]!r}. `GET /v1/jobs` lists them.")
+
+
+def where(db: Connection, *conditions: ColumnElement[bool]) -> Sequence[Record]:
+    return db.execute(select(jobs).where(*conditions).order_by(jobs.c.position)).all()
+
+
+def change(db: Connection, id: str, **values: Any) -> None:
+    db.execute(update(jobs).where(jobs.c.id == id).values(values))
+
+
+def claim(db: Connection, owner: str, most: int, *conditions: ColumnElement[bool]) -> Sequence[Record]:
+    oldest = select(jobs.c.id).where(jobs.c.state == "queued", *conditions).order_by(jobs.c.position).limit(most)
+    now = time.time()
+    claimed = update(jobs).where(jobs.c.id.in_(oldest), jobs.c.state == "queued")
+    values = {"owner": owner, "lease_until": now + LEASE_SECONDS, "started_at": now, "stage": "starting"}
+    return db.execute(claimed.values(state="running", attempt=jobs.c.attempt + 1, **values).returning(jobs)).all()
+
+
+def _current(id: str, attempt: int) -> ColumnElement[bool]:
+    return (jobs.c.id == id) & (jobs.c.attempt == attempt) & (jobs.c.state == "running")
+
+
+def renew(db: Connection, id: str, attempt: int, stage: str, fraction: float) -> bool:
+    """False if this attempt is no longer the job's: it was cancelled, or its lease ran out."""
+    values = {"lease_until": time.time() + LEASE_SECONDS, "stage": stage, "fraction": fraction}
+    return bool(db.execute(update(jobs).where(_current(id, attempt)).values(values)).rowcount)
+
+
+def requeue(db: Connection, condition: ColumnElement[bool], *, lost: bool) -> Collection[str]:
+    """Put running jobs back. Gives those that have been lost too often, and have now failed."""
+    failed = []
+    for job in where(db, jobs.c.state == "running", condition):
+        if lost and job.losses >= MOST_LOSSES:
+            detail = f"The job was interrupted {job.losses + 1} times, by the loss of its gateway or cluster."
+            fail(db, job.id, job.attempt, problem_body(500, detail))
+            failed.append(job.id)
+        else:
+            change(db, job.id, state="queued", stage="queued", fraction=0, owner=None, losses=job.losses + lost)
+    return failed
+
+
+def _end(db: Connection, condition: ColumnElement[bool], state: str, **values: Any) -> Record | None:
+    ended = update(jobs).where(condition).values(state=state, ended_at=time.time(), owner=None, **values)
+    return db.execute(ended.returning(jobs)).first()
+
+
+def publish(db: Connection, id: str, attempt: int, outcome: Outcome) -> bool:
+    """All that the attempt made becomes visible at once, if it is still the job's current attempt."""
+    job = _end(db, _current(id, attempt), "succeeded", stage="done", fraction=1, artifacts=outcome.artifacts)
+    if job is None:
+        return False
+    result = outcome.result | ({"model": job.model, "version": job.version} if job.model else {})
+    if outcome.version:
+        result |= {"model": outcome.version.model, "version": versions.add(db, outcome.version, id, attempt)}
+    if outcome.dataset:
+        datasets.settle(db, id, state="ready", attempt=attempt, description=outcome.dataset)
+    change(db, id, result=result)
+    return True
+
+
+def fail(db: Connection, id: str, attempt: int, error: dict[str, Any]) -> bool:
+    if _end(db, _current(id, attempt), "failed", error=error) is None:
+        return False
+    datasets.settle(db, id, state="failed", error=error)
+    return True
+
+
+def cancel(db: Connection, id: str) -> bool:
+    if _end(db, (jobs.c.id == id) & jobs.c.state.in_(ACTIVE), "cancelled") is None:
+        return False
+    datasets.settle(db, id, state="failed", error=problem_body(409, "The reading was cancelled."))
+    return True

@@ -1,0 +1,18 @@
+from sqlalchemy import Connection, delete, insert
+
+from app.auth import Role, digest
+from app.catalog.database import Record, announce
+from app.catalog.tables import keys, new_id
+from app.errors import Problem
+
+
+def add(db: Connection, name: str, role: Role, key: str) -> Record:
+    announce(db)
+    values = {"id": new_id(), "name": name, "role": role, "digest": digest(key.encode())}
+    return db.execute(insert(keys).values(values).returning(keys)).one()
+
+
+def revoke(db: Connection, id: str) -> None:
+    if not db.execute(delete(keys).where(keys.c.id == id)).rowcount:
+        raise Problem(404, "There is no such key. `GET /v1/keys` lists them.")
+    announce(db)

@@ -1,0 +1,110 @@
+"""The schema. A change here needs a migration in `migrations/versions`, and a test checks that they agree."""
+
+import time
+import uuid
+
+from sqlalchemy import (
+    JSON,
+    Column,
+    Double,
+    ForeignKey,
+    ForeignKeyConstraint,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+    UniqueConstraint,
+)
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_name)s",
+    }
+)
+
+
+def new_id() -> str:
+    return uuid.uuid4().hex
+
+
+def _listed(name: str, *columns: Column | UniqueConstraint) -> Table:  # type: ignore[type-arg]
+    """A table that is paged through by `position`, the newest first."""
+    position = Column("position", Integer, primary_key=True)
+    created = Column("created_at", Double, nullable=False, default=time.time)
+    return Table(name, metadata, position, created, *columns, sqlite_autoincrement=True)
+
+
+keys = _listed(
+    "keys",
+    Column("id", String, nullable=False, unique=True),
+    Column("name", String, nullable=False),
+    Column("role", String, nullable=False),
+    Column("digest", LargeBinary, nullable=False, unique=True),
+)
+
+datasets = _listed(
+    "datasets",
+    Column("id", String, nullable=False, unique=True),  # that of the job that made it
+    Column("name", String, nullable=False),
+    Column("state", String, nullable=False),
+    Column("attempt", Integer),
+    Column("description", JSON),
+    Column("error", JSON),
+)
+
+jobs = _listed(
+    "jobs",
+    Column("id", String, nullable=False, unique=True),
+    Column("kind", String, nullable=False),
+    Column("state", String, nullable=False, index=True),
+    Column("request", JSON, nullable=False),
+    Column("dataset", String, index=True),
+    Column("model", String),  # with `version`: the model that the job uses, pinned on submission
+    Column("version", Integer),
+    Column("idempotency_key", String, unique=True),
+    Column("attempt", Integer, nullable=False, default=0),
+    Column("losses", Integer, nullable=False, default=0),
+    Column("owner", String),
+    Column("lease_until", Double),
+    Column("stage", String, nullable=False, default="queued"),
+    Column("fraction", Double, nullable=False, default=0),
+    Column("result", JSON),
+    Column("error", JSON),
+    Column("artifacts", JSON, nullable=False, default=list),
+    Column("started_at", Double),
+    Column("ended_at", Double),
+)
+
+# Outlives the model's deletion, so that `name@3` can never come to mean another model.
+models = Table(
+    "models",
+    metadata,
+    Column("name", String, primary_key=True),
+    Column("last_version", Integer, nullable=False),
+)
+
+versions = _listed(
+    "versions",
+    Column("model", String, ForeignKey("models.name"), nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("job", String, nullable=False),
+    Column("attempt", Integer, nullable=False),
+    Column("page", JSON, nullable=False),
+    UniqueConstraint("model", "version"),
+)
+
+aliases = Table(
+    "aliases",
+    metadata,
+    Column("model", String, primary_key=True),
+    Column("alias", String, primary_key=True),
+    Column("version", Integer, nullable=False),
+    ForeignKeyConstraint(["model", "version"], ["versions.model", "versions.version"]),
+)
+
+# One row, counted up by every change to keys, versions or aliases: all that a gateway has to poll.
+revision = Table("revision", metadata, Column("number", Integer, primary_key=True, autoincrement=False))

@@ -1,0 +1,79 @@
+"""Model versions and their aliases."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, delete, func, insert, select, update
+
+from app.catalog.database import Record, announce
+from app.catalog.tables import aliases, models, versions
+from app.errors import Problem
+from workers.jobs.base import NewVersion
+
+LIVE = "live"
+
+
+def no_such_model(ref: str, status: int = 404) -> Problem:
+    return Problem(status, f"There is no model {ref[:140]!r}. `GET /v1/models` lists names, versions and aliases.")
+
+
+def add(db: Connection, new: NewVersion, job: str, attempt: int) -> int:
+    name = new.model
+    counted = update(models).where(models.c.name == name).values(last_version=models.c.last_version + 1)
+    version: int | None = db.scalar(counted.returning(models.c.last_version))
+    if version is None:
+        db.execute(insert(models).values(name=name, last_version=(version := 1)))
+    db.execute(insert(versions).values(model=name, version=version, job=job, attempt=attempt, page=new.page))
+    if new.promote or LIVE not in aliases_of(db, name):
+        point(db, name, LIVE, version)
+    announce(db)
+    return version
+
+
+def resolve(db: Connection, ref: str, status: int = 404) -> Record:
+    name, at, tag = ref.partition("@")
+    is_number = tag.isascii() and tag.isdigit() and len(tag) < 10
+    version = int(tag) if is_number else aliases_of(db, name).get(tag if at else LIVE)
+    if row := db.execute(select(versions).where(versions.c.model == name, versions.c.version == version)).first():
+        return row
+    raise no_such_model(ref, status)
+
+
+def aliases_of(db: Connection, name: str) -> dict[str, int]:
+    return {row.alias: row.version for row in db.execute(select(aliases).where(aliases.c.model == name))}
+
+
+def numbers_of(db: Connection, name: str) -> list[int]:
+    query = select(versions.c.version).where(versions.c.model == name).order_by(versions.c.version)
+    return list(db.scalars(query))
+
+
+def live(db: Connection, after: str | None, limit: int) -> Sequence[Record]:
+    """Each model's live version, by name."""
+    query = select(versions).join(aliases).where(aliases.c.alias == LIVE, versions.c.model > func.coalesce(after, ""))
+    return db.execute(query.order_by(versions.c.model).limit(limit)).all()
+
+
+def point(db: Connection, name: str, alias: str, version: int) -> None:
+    db.execute(delete(aliases).where(aliases.c.model == name, aliases.c.alias == alias))
+    db.execute(insert(aliases).values(model=name, alias=alias, version=version))
+    announce(db)
+
+
+def remove_alias(db: Connection, name: str, alias: str) -> None:
+    resolve(db, f"{name}@{alias}")
+    if alias == LIVE:
+        raise Problem(409, "A model always has a `live` alias. Move it, or delete the model.")
+    db.execute(delete(aliases).where(aliases.c.model == name, aliases.c.alias == alias))
+    announce(db)
+
+
+def remove(db: Connection, ref: str) -> Sequence[Record]:
+    """A bare name is the whole model. One version goes with its aliases, unless it is live beside others."""
+    row = resolve(db, ref)
+    doomed = [row.version] if "@" in ref else numbers_of(db, row.model)
+    if aliases_of(db, row.model)[LIVE] in doomed and doomed != numbers_of(db, row.model):
+        raise Problem(409, f"Version {row.version} is live. Move the `live` alias to another version first.")
+    announce(db)
+    db.execute(delete(aliases).where(aliases.c.model == row.model, aliases.c.version.in_(doomed)))
+    gone = delete(versions).where(versions.c.model == row.model, versions.c.version.in_(doomed))
+    return db.execute(gone.returning(versions.c.job, versions.c.attempt)).all()

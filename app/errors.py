@@ -1,0 +1,63 @@
+"""Errors as RFC 9457 problem details."""
+
+import errno
+import logging
+from collections.abc import Iterable, Mapping
+from http import HTTPStatus
+from typing import Any
+
+from pydantic import BaseModel
+from sqlalchemy.exc import OperationalError
+
+from models.errors import InputError
+
+MEDIA_TYPE = "application/problem+json"
+_HEADERS = {
+    401: {"www-authenticate": "Bearer"},
+    413: {"connection": "close"},  # or the server would go on reading an endless body
+    503: {"retry-after": "1"},
+}
+
+logger = logging.getLogger("microtome")
+
+
+class ProblemDetails(BaseModel):
+    type: str
+    title: str
+    status: int
+    detail: str
+
+
+class Problem(Exception):
+    def __init__(self, status: int, detail: str, **extensions: object) -> None:
+        super().__init__(detail)
+        self.status, self.headers = status, _HEADERS.get(status, {})
+        self.body = problem_body(status, detail) | extensions
+
+
+def problem_body(status: int, detail: str) -> dict[str, Any]:
+    return {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": detail}
+
+
+def as_problem(error: Exception, request_id: str) -> Problem:
+    if isinstance(error, Problem):
+        return error
+    if isinstance(error, InputError):
+        return Problem(422, str(error))
+    logger.error("request failed", exc_info=error, extra={"fields": {"request_id": request_id}})
+    if isinstance(error, OperationalError):
+        return Problem(503, "The catalog database is not answering. Loaded models still predict.")
+    if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+        return Problem(507, "The store's disk is full. Free some space and try again.")
+    return Problem(500, f"Something went wrong. The server's log has the details, under request {request_id}.")
+
+
+def invalid(errors: Iterable[Mapping[str, Any]]) -> Problem:
+    """From pydantic's errors, which would otherwise repeat the input."""
+    causes = []
+    for error in errors:
+        place = ".".join(str(part)[:80] for part in error["loc"] if part not in ("body", "query", "path", "header"))
+        what = {"extra_forbidden": "is not a known field", "missing": "is required"}.get(error["type"])
+        message = error["msg"].removeprefix("Value error, ")[:300]
+        causes.append(f"`{place or 'body'}` {what}" if what else f"`{place or 'body'}`: {message}")
+    return Problem(422, "; ".join(causes[:10]) + ".")

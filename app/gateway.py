@@ -1,0 +1,103 @@
+"""The outermost ASGI application: request ids, keys, errors, logs and metrics, for every request.
+
+Predictions are routed from here, since FastAPI's own layers cost more than a table prediction does.
+"""
+
+import itertools
+import re
+import secrets
+import time
+from collections.abc import Callable
+
+import orjson
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from app import metrics
+from app.errors import MEDIA_TYPE, as_problem
+from app.routes.predictions import PREDICT_ROUTE, PredictionRoute
+from app.service import Service
+
+PUBLIC = frozenset({"/", "/healthz", "/readyz", "/openapi.json", "/docs"})
+STATIC = "/docs/static"
+_METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "DELETE"})
+_USABLE_ID = re.compile(rb"[\w.-]{1,64}")
+_JSON = (b"content-type", b"application/json")
+
+
+class Gateway:
+    def __init__(self, service: Service, api: ASGIApp, log: Callable[[bytes], None]) -> None:
+        self._api, self._log, self._directory = api, log, service.directory
+        self._predict = PredictionRoute(service).answer
+        self._id_format, self._count = secrets.token_hex(5).encode() + b"-%x", itertools.count()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._api(scope, receive, send)
+            return
+        began, path, method, headers = (
+            time.perf_counter(),
+            scope["path"],
+            scope["method"],
+            dict(scope["headers"]),
+        )
+        request_id = headers.get(b"x-request-id")
+        if not request_id or not _USABLE_ID.fullmatch(request_id):
+            request_id = self._id_format % next(self._count)
+        route, status, caller, relay = "other", 200, None, None
+        try:
+            if path not in PUBLIC and not path.startswith(STATIC):
+                caller = self._directory.caller(headers.get(b"authorization", b""))
+            if method == "POST" and path.endswith("/predict") and path.startswith("/v1/models/"):
+                route = PREDICT_ROUTE
+                body = await self._predict(path[11:-8], scope["query_string"], headers, receive)
+                await _respond(send, 200, [_JSON, (b"x-request-id", request_id)], body)
+            else:
+                relay = _Relay(send, request_id)
+                await self._api({**scope, "caller": caller, "relay": relay}, receive, relay.send)
+                status = relay.status
+        except Exception as error:
+            problem = as_problem(error, request_id.decode())
+            status = problem.status
+            if relay and relay.status:
+                raise ConnectionAbortedError from None  # too late for an answer: the server hangs up
+            extra = {"content-type": MEDIA_TYPE, "x-request-id": request_id.decode(), **problem.headers}
+            encoded = [(name.encode(), value.encode()) for name, value in extra.items()]
+            await _respond(send, status, encoded, orjson.dumps(problem.body))
+        finally:
+            # The route's pattern, never its path: that may hold whatever a user typed.
+            route, seconds = relay.route if relay else route, time.perf_counter() - began
+            method = method if method in _METHODS else "other"
+            metrics.request_timer(method, route, status).observe(seconds)
+            entry = {
+                "time": time.time(),
+                "level": "info",
+                "message": "request",
+                "request_id": request_id.decode(),
+                "key": caller and caller.key,
+                "method": method,
+                "route": route,
+                "status": status,
+                "microseconds": int(seconds * 1e6),
+            }
+            self._log(orjson.dumps(entry))
+
+
+class _Relay:
+    """Passes FastAPI's response on, with the request id, and notes its status and route."""
+
+    def __init__(self, send: Send, request_id: bytes) -> None:
+        self._send, self._request_id = send, request_id
+        self.status, self.route = 0, "other"
+
+    async def send(self, message: Message) -> None:
+        if message["type"] == "http.response.start":
+            self.status = message["status"]
+            added = [(b"x-request-id", self._request_id), (b"x-content-type-options", b"nosniff")]
+            message = {**message, "headers": [*message["headers"], *added]}
+        await self._send(message)
+
+
+async def _respond(send: Send, status: int, headers: list[tuple[bytes, bytes]], body: bytes) -> None:
+    headers.append((b"content-length", b"%d" % len(body)))
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body", "body": body})

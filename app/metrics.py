@@ -1,0 +1,23 @@
+"""Prometheus metrics. Labels hold routes, states and model names, and nothing from a request's body."""
+
+from functools import cache
+
+from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
+
+disable_created_metrics()  # type: ignore[no-untyped-call]
+
+REQUESTS = Histogram(
+    "microtome_request_duration_seconds",
+    "Time to answer an HTTP request.",
+    ["method", "route", "status"],
+    buckets=(0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60),
+)
+PREDICTIONS = Counter("microtome_predictions", "Records and images answered online.", ["model", "version"])
+JOBS = Counter("microtome_jobs", "Jobs that ended on this gateway.", ["kind", "state"])
+LOADED_BYTES = Gauge("microtome_loaded_model_bytes", "The estimated size of the models in memory.")
+QUEUED = Gauge("microtome_queued_predictions", "Images and large requests that wait for, or hold, a thread.")
+
+
+@cache
+def request_timer(method: str, route: str, status: int) -> Histogram:
+    return REQUESTS.labels(method, route, status)

@@ -1,0 +1,75 @@
+"""What the routes share: the service, the caller, paging, and the reading of JSON bodies."""
+
+from collections.abc import Callable, Coroutine
+from datetime import UTC, datetime
+from typing import Annotated, Any, Generic, TypeVar
+
+from fastapi import APIRouter, Depends, Query, Request, Response, Security
+from fastapi.routing import APIRoute
+from fastapi.security import HTTPBearer, SecurityScopes
+from pydantic import BaseModel, BeforeValidator
+from python_multipart.multipart import parse_options_header
+
+from app.auth import Caller
+from app.bodies import chunks, parse_json
+from app.errors import Problem
+from app.service import Service
+
+MOST_JSON_BYTES = 4 << 20
+FILES_SCHEMA = {"type": "array", "items": {"type": "string", "format": "binary"}}
+
+Item = TypeVar("Item")
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    next: str | None
+
+
+class _Route(APIRoute):
+    """Reads a JSON body under a limit, and with a parser that refuses NaN and broken text."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handler(request: Request) -> Response:
+            request.scope["relay"].route = self.path_format
+            if self.body_field:
+                if parse_options_header(request.headers.get("content-type"))[0].lower() != b"application/json":
+                    raise Problem(415, "Send the request as JSON, with `Content-Type: application/json`.")
+                pieces = chunks(request.receive, request.headers.get("content-length"), MOST_JSON_BYTES)
+                request._body = b"".join([piece async for piece in pieces])
+                request._json = parse_json(request._body)
+            return await handle(request)
+
+        return handler
+
+
+def new_router(tag: str) -> APIRouter:
+    return APIRouter(tags=[tag], route_class=_Route)
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+# The gateway has checked the key already. This puts the Authorize button on the docs page.
+_bearer = HTTPBearer(scheme_name="API key", auto_error=False)
+
+
+async def _caller(request: Request, roles: SecurityScopes, _: Annotated[object, Depends(_bearer)]) -> Caller:
+    caller: Caller = request.scope["caller"]
+    caller.require(roles.scopes[0])  # type: ignore[arg-type]
+    return caller
+
+
+Serving = Annotated[Service, Depends(_service)]
+Anyone = Annotated[Caller, Security(_caller, scopes=["predict"])]
+Writer = Annotated[Caller, Security(_caller, scopes=["write"])]
+Admin = Annotated[Caller, Security(_caller, scopes=["admin"])]
+
+Cursor = Annotated[int | None, Query(ge=0, lt=2**31, description="The `next` of the page before.")]
+Limit = Annotated[int, Query(ge=1, le=1000)]
+Wait = Annotated[float, Query(ge=0, le=3600, description="Seconds to wait for the work to end.")]
+Time = Annotated[datetime, BeforeValidator(lambda at: datetime.fromtimestamp(at, UTC) if isinstance(at, float) else at)]

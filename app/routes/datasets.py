@@ -1,0 +1,122 @@
+import asyncio
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from fastapi import Request, Response
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, Field
+from sqlalchemy import Connection, delete, select
+
+from app.catalog import datasets, jobs, tables
+from app.catalog.database import Record, page
+from app.errors import Problem, ProblemDetails
+from app.routes.common import Cursor, Limit, Page, Serving, Time, Wait, Writer, new_router
+from app.routes.files import download, form_schema, receiving
+from app.service import Service
+from models.inputs.description import Column, Finding
+from workers.jobs.read_dataset import DatasetOptions, ReadDataset
+from workers.store import remove
+
+router = new_router("Datasets")
+HOLDS_NO_ROWS = frozenset({"report.html"})
+
+
+class Dataset(BaseModel):
+    id: str
+    name: str
+    state: Literal["reading", "ready", "failed"]
+    kind: Literal["table", "images"] | None = None
+    rows: int | None = None
+    columns: list[Column] | None = None
+    classes: dict[str, int] | None = Field(None, description="Images: how many each class has.")
+    groups: int | None = Field(None, description="Images: how many patients there are.")
+    findings: list[Finding] = Field(default_factory=list)
+    error: ProblemDetails | None
+    created_at: Time
+
+    @classmethod
+    def of(cls, row: Record) -> "Dataset":
+        return cls.model_validate(row._asdict() | (row.description or {}))
+
+
+@router.post(
+    "/v1/datasets",
+    status_code=201,
+    openapi_extra=form_schema(DatasetOptions),
+    responses={202: {"model": Dataset, "description": "Still being read."}},
+)
+async def upload_dataset(request: Request, response: Response, service: Serving, _: Writer, wait: Wait = 60) -> Dataset:
+    """A CSV table; or images, loose or in a ZIP or tar, with class folders or a `labels.csv`."""
+    async with receiving(request, service, DatasetOptions) as upload:
+
+        def queue(db: Connection) -> None:
+            datasets.add(db, upload.job, upload.files[0])
+            jobs.add(db, upload.job, ReadDataset(files=upload.files, options=upload.options))
+
+        await service.write(queue)
+    await service.wait_for(upload.job, wait)
+    dataset = Dataset.of(await service.read(datasets.get, upload.job))
+    if dataset.error:
+        await _delete(service, dataset.id, cascade=True)
+        raise Problem(dataset.error.status, dataset.error.detail)
+    response.status_code = 201 if dataset.state == "ready" else 202
+    response.headers["location"] = f"/v1/datasets/{dataset.id}"
+    return dataset
+
+
+@router.get("/v1/datasets")
+async def list_datasets(service: Serving, _: Writer, cursor: Cursor = None, limit: Limit = 100) -> Page[Dataset]:
+    rows, after = await service.read(page, tables.datasets, select(tables.datasets), cursor, limit)
+    return Page(items=[Dataset.of(row) for row in rows], next=after)
+
+
+@router.get("/v1/datasets/{id}")
+async def get_dataset(id: str, service: Serving, _: Writer, wait: Wait = 0) -> Dataset:
+    if (row := await service.read(datasets.get, id)).state == "reading" and wait:
+        await service.wait_for(id, wait)
+        row = await service.read(datasets.get, id)
+    return Dataset.of(row)
+
+
+@router.get("/v1/datasets/{id}/data", response_class=StreamingResponse)
+async def download_dataset(id: str, service: Serving, _: Writer, format: Literal["csv", "parquet"] = "csv") -> Any:
+    """The table as it was understood, or an image set's list of files, labels and patients."""
+    row = await service.read(datasets.ready, id)
+
+    def pieces() -> Iterator[bytes]:
+        from workers.datasets import open_dataset
+        from workers.exports import csv_chunks, parquet_chunks
+
+        frames = open_dataset(service.store.attempt(row.id, row.attempt)).frames()
+        yield from csv_chunks(frames) if format == "csv" else parquet_chunks(frames)
+
+    return download(pieces(), f"{row.id}.{format}")
+
+
+@router.delete("/v1/datasets/{id}", status_code=204)
+async def delete_dataset(id: str, service: Serving, _: Writer, cascade: bool = False) -> None:
+    """Also removes its cached features and its jobs' row-level artifacts. `cascade` cancels jobs that use it."""
+    await _delete(service, id, cascade)
+
+
+async def _delete(service: Service, id: str, cascade: bool) -> None:
+    store = service.store
+
+    def forget(db: Connection) -> list[Any]:
+        datasets.get(db, id)
+        users = jobs.where(db, tables.jobs.c.dataset == id)
+        if (active := [job.id for job in users if job.state in jobs.ACTIVE]) and not cascade:
+            detail = "Jobs are using the dataset. Wait for them, or add `?cascade=true` to cancel them."
+            raise Problem(409, detail, jobs=active)
+        doomed = [store.job(id), store.uploads / id]
+        for job in users:
+            jobs.cancel(db, job.id)
+            jobs.change(db, job.id, artifacts=[name for name in job.artifacts if name in HOLDS_NO_ROWS])
+            folder = store.attempt(job.id, job.attempt).artifacts
+            doomed += [folder / name for name in job.artifacts if name not in HOLDS_NO_ROWS]
+        db.execute(delete(tables.jobs).where(tables.jobs.c.id == id))
+        datasets.remove(db, id)
+        return doomed
+
+    for path in await service.write(forget):
+        await asyncio.to_thread(remove, path)

@@ -1,0 +1,109 @@
+"""Uploads streamed into the store, and downloads streamed out of it."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import asynccontextmanager, closing
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import IO, Any, Generic, TypeVar
+
+import orjson
+from fastapi import Request
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, ValidationError
+from upath import UPath
+
+from app.bodies import FormReader, chunks
+from app.catalog.tables import new_id
+from app.errors import Problem, invalid
+from app.routes.common import FILES_SCHEMA
+from app.service import Service
+from workers.store import flush, remove
+
+CHUNK_BYTES = 1 << 20
+MEDIA_TYPES = {".csv": "text/csv", ".html": "text/html", ".zip": "application/zip"}
+# A report is a page with users' words in it. Should one ever slip past the escaping, it still cannot run.
+_INERT = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; sandbox"
+
+Options = TypeVar("Options", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Upload(Generic[Options]):
+    job: str
+    """The id that the job which reads it must have."""
+    files: list[str]
+    options: Options
+
+
+@asynccontextmanager
+async def receiving(request: Request, service: Service, model: type[Options]) -> AsyncIterator[Upload[Options]]:
+    """The files are removed again unless the block, which queues their job, ends well."""
+    job, store = new_id(), service.store
+
+    def open_file(number: int) -> IO[bytes]:
+        store.upload(job, number).parent.mkdir(parents=True, exist_ok=True)
+        return store.upload(job, number).open("wb")
+
+    limit, declared = service.settings.max_upload_mb << 20, request.headers.get("content-length")
+    try:
+        with closing(FormReader(request.headers.get("content-type", ""), open_file)) as reader:
+            pending = bytearray()
+            async for piece in chunks(request.receive, declared, limit):
+                pending += piece
+                if len(pending) >= CHUNK_BYTES:
+                    await asyncio.to_thread(reader.feed, bytes(pending))
+                    pending.clear()
+            await asyncio.to_thread(reader.feed, bytes(pending))
+            form = reader.finish()
+        await asyncio.to_thread(flush, store.uploads / job)
+        yield Upload(job, form.files, _options(model, form.fields))
+    except Exception:
+        await asyncio.to_thread(remove, store.uploads / job)
+        raise
+
+
+def _json_fields(model: type[BaseModel]) -> set[str]:
+    return {name for name, field in model.model_fields.items() if "JSON" in (field.description or "")}
+
+
+def _options(model: type[Options], fields: dict[str, str]) -> Options:
+    values: dict[str, Any] = dict(fields)
+    for name in _json_fields(model) & fields.keys():
+        try:
+            values[name] = orjson.loads(fields[name])
+        except orjson.JSONDecodeError:
+            raise Problem(422, f"`{name}` is not valid JSON. {model.model_fields[name].description}") from None
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        raise invalid(error.errors()) from None
+
+
+def form_schema(model: type[BaseModel]) -> dict[str, Any]:
+    """Every field is text with an empty example, or the docs page would fill it in and send it."""
+    fields = {
+        name: {"type": "string", "description": field.description, "examples": [""]}
+        for name, field in model.model_fields.items()
+    }
+    schema = {"type": "object", "required": ["file"], "properties": {"file": FILES_SCHEMA, **fields}}
+    return {"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": schema}}}}
+
+
+def download(pieces: Iterable[bytes], name: str, size: int | None = None) -> StreamingResponse:
+    """`name` is made by the service, never by a user."""
+    suffix = PurePosixPath(name).suffix
+    headers = {
+        "content-disposition": f'{"inline" if suffix == ".html" else "attachment"}; filename="{name}"',
+        "content-security-policy": _INERT,
+        **({} if size is None else {"content-length": str(size)}),
+    }
+    return StreamingResponse(pieces, media_type=MEDIA_TYPES.get(suffix, "application/octet-stream"), headers=headers)
+
+
+async def download_file(path: UPath, name: str) -> StreamingResponse:
+    def pieces() -> Iterator[bytes]:
+        with path.open("rb") as file:
+            yield from iter(lambda: file.read(CHUNK_BYTES), b"")
+
+    return download(pieces(), name, (await asyncio.to_thread(path.stat)).st_size)

@@ -1,0 +1,140 @@
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Annotated, Any, Literal
+
+from fastapi import Header, Response
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, Field, create_model
+from sqlalchemy import Connection, select
+
+from app.auth import Caller
+from app.catalog import datasets, jobs, tables, versions
+from app.catalog.database import Record, page
+from app.errors import Problem, ProblemDetails
+from app.routes.common import Cursor, Limit, Page, Serving, Time, Wait, Writer, new_router
+from app.routes.files import download_file
+from workers.jobs import SUBMITTED
+from workers.jobs.base import DatasetJob
+
+router = new_router("Jobs")
+KEEP_ALIVE_SECONDS = 15
+State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+IdempotencyKey = Annotated[
+    str | None, Header(max_length=255, description="Sending the same request again gives the same job.")
+]
+
+
+class Progress(BaseModel):
+    stage: str
+    fraction: float
+
+
+class Job(BaseModel):
+    id: str
+    kind: str
+    state: State
+    progress: Progress
+    request: dict[str, Any]
+    result: dict[str, Any] | None
+    error: ProblemDetails | None
+    artifacts: list[str]
+    attempt: int = Field(description="How many times it has been started.")
+    created_at: Time
+    started_at: Time | None
+    ended_at: Time | None
+
+    @classmethod
+    def of(cls, row: Record) -> "Job":
+        return cls.model_validate(row._asdict() | {"progress": {"stage": row.stage, "fraction": row.fraction}})
+
+
+def _submit(db: Connection, request: DatasetJob, caller: Caller, key: str | None) -> Record:
+    key = key and f"{caller.key}:{key}"
+    for earlier in jobs.where(db, tables.jobs.c.idempotency_key == key) if key else []:
+        if (earlier.kind, earlier.request) != (request.kind, request.model_dump(mode="json")):
+            raise Problem(422, "This Idempotency-Key was used for a different request. Use a new one.")
+        return earlier
+    model = None if request.model_used is None else versions.resolve(db, request.model_used, 422)
+    request.check(datasets.description(db, request.dataset), model.page if model else None)
+    pinned = {"model": model.model, "version": model.version} if model else {}
+    return jobs.add(db, tables.new_id(), request, dataset=request.dataset, idempotency_key=key or None, **pinned)
+
+
+def _add_route(kind: type[DatasetJob]) -> None:
+    async def submit(
+        request: DatasetJob,
+        response: Response,
+        service: Serving,
+        caller: Writer,
+        idempotency_key: IdempotencyKey = None,
+    ) -> Any:
+        if request.needs_admin:
+            caller.require("admin")
+        job = await service.write(_submit, request, caller, idempotency_key)
+        response.headers["location"] = f"/v1/jobs/{job.id}"
+        return Job.of(job).model_dump()
+
+    submit.__annotations__["request"] = kind
+    result: Any = kind.Result | None
+    shown = create_model(f"{kind.__name__}Job", __base__=Job, result=(result, ...))
+    router.post(
+        f"/v1/jobs/{kind.kind}",
+        name=f"{kind.kind}_job",
+        description=kind.__doc__,
+        status_code=202,
+        response_model=Job,
+        responses={202: {"model": shown}},
+    )(submit)
+
+
+for _kind in SUBMITTED:
+    _add_route(_kind)
+
+
+@router.get("/v1/jobs")
+async def list_jobs(
+    service: Serving, _: Writer, state: State | None = None, cursor: Cursor = None, limit: Limit = 100
+) -> Page[Job]:
+    query = select(tables.jobs).where(tables.jobs.c.kind.in_([kind.kind for kind in SUBMITTED]))
+    query = query.where(tables.jobs.c.state == state) if state else query
+    rows, after = await service.read(page, tables.jobs, query, cursor, limit)
+    await service.directory.refresh()
+    return Page(items=[Job.of(row) for row in rows], next=after)
+
+
+@router.get("/v1/jobs/{id}")
+async def get_job(id: str, service: Serving, _: Writer, wait: Wait = 0) -> Job:
+    return Job.of(await service.wait_for(id, wait))
+
+
+@router.get("/v1/jobs/{id}/events", response_class=StreamingResponse)
+async def job_events(id: str, service: Serving, _: Writer) -> Any:
+    """Server-sent events: the job as JSON, now and at each change, until it ends."""
+    await service.read(jobs.get, id)
+
+    async def events() -> AsyncIterator[str]:
+        last, sent_at, clock = "", 0.0, asyncio.get_running_loop().time
+        async for row in service.watch(id, None):
+            if (text := Job.of(row).model_dump_json()) != last or clock() - sent_at > KEEP_ALIVE_SECONDS:
+                yield ": waiting\n\n" if text == last else f"data: {text}\n\n"
+                last, sent_at = text, clock()
+
+    return StreamingResponse(events(), media_type="text/event-stream", headers={"cache-control": "no-cache"})
+
+
+@router.post("/v1/jobs/{id}/cancel")
+async def cancel_job(id: str, service: Serving, _: Writer) -> Job:
+    if await service.write(jobs.cancel, id):
+        await asyncio.to_thread(service.store.tidy, id, None)
+    job = Job.of(await service.read(jobs.get, id))
+    if job.state != "cancelled":
+        raise Problem(409, f"The job has already {job.state}.")
+    return job
+
+
+@router.get("/v1/jobs/{id}/artifacts/{name}", response_class=StreamingResponse)
+async def get_artifact(id: str, name: str, service: Serving, _: Writer) -> Any:
+    job = await service.read(jobs.get, id)
+    if name not in job.artifacts:
+        raise Problem(404, f"The job has no such artifact. It has: {', '.join(job.artifacts) or 'none'}.")
+    return await download_file(service.store.attempt(job.id, job.attempt).artifacts / name, name)

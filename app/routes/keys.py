@@ -1,0 +1,43 @@
+from pydantic import BaseModel, ConfigDict, Field
+from sqlalchemy import select
+
+from app.auth import Role, new_key
+from app.catalog import keys, tables
+from app.catalog.database import page
+from app.routes.common import Admin, Cursor, Limit, Page, Serving, Time, new_router
+
+router = new_router("Keys")
+
+
+class KeyRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    name: str = Field("", max_length=100, description="Who or what it is for.", examples=["ward-7"])
+    role: Role
+
+
+class Key(BaseModel):
+    id: str
+    name: str
+    role: Role
+    created_at: Time
+
+
+class NewKey(Key):
+    key: str = Field(description="Shown this once: only its hash is kept.")
+
+
+@router.post("/v1/keys", status_code=201)
+async def create_key(request: KeyRequest, service: Serving, _: Admin) -> NewKey:
+    key = new_key()
+    return NewKey(key=key, **(await service.write(keys.add, request.name, request.role, key))._asdict())
+
+
+@router.get("/v1/keys")
+async def list_keys(service: Serving, _: Admin, cursor: Cursor = None, limit: Limit = 100) -> Page[Key]:
+    rows, after = await service.read(page, tables.keys, select(tables.keys), cursor, limit)
+    return Page(items=[Key(**row._asdict()) for row in rows], next=after)
+
+
+@router.delete("/v1/keys/{id}", status_code=204)
+async def revoke_key(id: str, service: Serving, _: Admin) -> None:
+    await service.write(keys.revoke, id)

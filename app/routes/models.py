@@ -1,0 +1,140 @@
+import asyncio
+from typing import Annotated, Any, Literal
+
+from fastapi import Path, Request, Response
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, ConfigDict, Field
+from sqlalchemy import Connection
+
+from app.catalog import datasets, jobs, versions
+from app.catalog.database import Record
+from app.errors import Problem
+from app.routes.common import Admin, Anyone, Limit, Page, Serving, Time, Writer, new_router
+from app.routes.files import download_file, form_schema, receiving
+from app.serving.predictors import Version
+from models.inputs.table_intake import Feature
+from workers.jobs.base import Name
+from workers.jobs.import_model import ImportModel, ImportOptions
+from workers.store import remove
+
+router = new_router("Models")
+Ref = Annotated[str, Path(description="`name`, `name@3` or `name@alias`. A bare name is the alias `live`.")]
+Alias = Annotated[str, Path(pattern=r"^[A-Za-z][A-Za-z0-9._-]{0,63}$")]
+
+
+class ModelSummary(BaseModel):
+    model: str
+    name: str
+    version: int
+    versions: list[int]
+    aliases: dict[str, int]
+    kind: Literal["table", "images"]
+    classifier: dict[str, Any]
+    classes: list[str]
+    created_at: Time
+
+
+class Arithmetic(BaseModel):
+    precision: str
+    device: str
+    reason: str
+
+
+class Model(ModelSummary):
+    job: str
+    label: str | None
+    columns: list[Feature] | None = None
+    preprocessing: dict[str, Any] | None = None
+    positive: str | None
+    threshold: float | None
+    calibrated: bool
+    at_chance: bool
+    contains_training_rows: bool
+    metrics: dict[str, Any] | None
+    validation: dict[str, Any] | None
+    warnings: list[str]
+    arithmetic: Arithmetic
+
+
+class Pointer(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    version: int = Field(ge=1, examples=[2])
+
+
+class Made(BaseModel):
+    model: str
+    version: int
+
+
+def _facts(db: Connection, row: Record) -> dict[str, Any]:
+    family = {"versions": versions.numbers_of(db, row.model), "aliases": versions.aliases_of(db, row.model)}
+    return {**row.page, **row._asdict(), **family, "name": row.model}
+
+
+@router.get("/v1/models")
+async def list_models(service: Serving, _: Anyone, cursor: str | None = None, limit: Limit = 100) -> Page[ModelSummary]:
+    """Each model, as its live version."""
+    found = await service.read(lambda db: [_facts(db, row) for row in versions.live(db, cursor, limit + 1)])
+    items = [ModelSummary.model_validate(facts) for facts in found[:limit]]
+    return Page(items=items, next=items[-1].model if len(found) > limit else None)
+
+
+@router.get("/v1/models/{ref}")
+async def get_model(ref: Ref, service: Serving, _: Anyone) -> Model:
+    row = await service.read(versions.resolve, ref)
+    predictor = await service.models.get(Version.of(row, service.store))
+    return Model.model_validate(await service.read(_facts, row) | {"arithmetic": predictor.arithmetic})
+
+
+@router.delete("/v1/models/{ref}", status_code=204)
+async def delete_model(ref: str, service: Serving, _: Admin) -> None:
+    """`name` deletes every version; `name@3` deletes one."""
+    for gone in await service.write(versions.remove, ref):
+        await asyncio.to_thread(remove, service.store.attempt(gone.job, gone.attempt).model)
+
+
+@router.get("/v1/models/{ref}/checkpoint", response_class=StreamingResponse)
+async def download_checkpoint(ref: Ref, service: Serving, _: Admin) -> Any:
+    version = Version.of(await service.read(versions.resolve, ref), service.store)
+    return await download_file(version.made_by.checkpoint, f"{version.model}-{version.version}.zip")
+
+
+@router.put("/v1/models/{name}/aliases/{alias}")
+async def move_alias(name: Name, alias: Alias, pointer: Pointer, service: Serving, _: Admin) -> Made:
+    """The version is loaded and checked first, so no request fails or waits."""
+    ref = f"{name}@{pointer.version}"
+    await service.models.get(Version.of(await service.read(versions.resolve, ref), service.store))
+    await service.write(lambda db: versions.point(db, name, alias, versions.resolve(db, ref).version))
+    return Made(model=name, version=pointer.version)
+
+
+@router.delete("/v1/models/{name}/aliases/{alias}", status_code=204)
+async def delete_alias(name: Name, alias: Alias, service: Serving, _: Admin) -> None:
+    await service.write(versions.remove_alias, name, alias)
+
+
+@router.post("/v1/models/{name:path}/versions", status_code=201, openapi_extra=form_schema(ImportOptions))
+async def upload_version(name: Name, request: Request, response: Response, service: Serving, caller: Writer) -> Made:
+    """A Microtome checkpoint, or a torchvision or timm ResNet-50 state dict (`.safetensors`, `.pt`, `.pth`)."""
+    async with receiving(request, service, ImportOptions) as upload:
+        options = upload.options
+        if options.promote:
+            caller.require("admin")
+        if len(upload.files) > 1:
+            raise Problem(422, "Send one `file`: a checkpoint, or one network's weights.")
+
+        def queue(db: Connection) -> None:
+            if options.dataset:
+                options.check(datasets.description(db, options.dataset))
+            jobs.add(db, upload.job, ImportModel(model=name, options=options), dataset=options.dataset)
+
+        await service.write(queue)
+    job = await service.wait_for(upload.job, None)
+    if job.error:
+        raise Problem(job.error["status"], job.error["detail"])
+    if job.state == "cancelled":
+        raise Problem(409, "The import was cancelled.")
+    if job.state != "succeeded":
+        raise Problem(503, f"The gateway is stopping. The import goes on after its restart, as job {job.id}.")
+    response.headers["location"] = f"/v1/models/{name}@{job.result['version']}"
+    return Made.model_validate(job.result)

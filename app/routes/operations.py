@@ -1,0 +1,83 @@
+import asyncio
+from typing import Literal
+
+from fastapi import Response
+from fastapi.responses import PlainTextResponse, RedirectResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from pydantic import BaseModel
+from sqlalchemy import Connection, func, select
+
+from app.catalog import jobs, tables
+from app.errors import Problem
+from app.routes.common import Anyone, Serving, Writer, new_router
+
+router = new_router("Operations")
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
+
+
+class Readiness(Health):
+    catalog: bool
+    cluster: bool
+
+
+class Worker(BaseModel):
+    name: str
+    threads: int
+    tasks: int
+    memory_bytes: int
+    memory_limit_bytes: int | None
+
+
+class Cluster(BaseModel):
+    workers: list[Worker]
+    jobs: dict[str, int]
+
+
+@router.get("/", include_in_schema=False)
+async def home() -> RedirectResponse:
+    return RedirectResponse("docs")
+
+
+@router.get("/healthz")
+async def health() -> Health:
+    return Health()
+
+
+@router.get("/readyz")
+async def readiness(service: Serving) -> Readiness:
+    """Once ready, it stays so while the cluster or the catalog is away, since loaded models still answer."""
+    if service.not_ready or not service.dispatcher.has_connected:
+        raise Problem(503, service.not_ready or "The cluster is starting.")
+    return Readiness(catalog=service.directory.catalog_answers, cluster=service.dispatcher.client is not None)
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+async def metrics(_: Anyone) -> Response:
+    return Response(generate_latest(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+def _count_active(db: Connection) -> dict[str, int]:
+    state = tables.jobs.c.state
+    counted = db.execute(select(state, func.count()).where(state.in_(jobs.ACTIVE)).group_by(state))
+    return dict.fromkeys(jobs.ACTIVE, 0) | dict(counted.all())
+
+
+@router.get("/v1/cluster")
+async def cluster(service: Serving, _: Writer) -> Cluster:
+    if (client := service.dispatcher.client) is None:
+        raise Problem(503, "The cluster is starting. Jobs wait for it, and loaded models still predict.")
+    info = await asyncio.to_thread(client.scheduler_info, n_workers=-1)
+    workers = [
+        Worker(
+            name=str(worker["name"]),
+            threads=worker["nthreads"],
+            tasks=worker["metrics"].get("task_counts", {}).get("executing", 0),
+            memory_bytes=worker["metrics"].get("memory", 0),
+            memory_limit_bytes=worker["memory_limit"],
+        )
+        for worker in info["workers"].values()
+    ]
+    return Cluster(workers=workers, jobs=await service.read(_count_active))

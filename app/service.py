@@ -1,0 +1,130 @@
+"""The parts of one gateway, started and stopped together."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Concatenate, ParamSpec, TypeVar
+
+from sqlalchemy import Connection
+from upath import UPath
+
+from app.catalog import jobs, tables
+from app.catalog.database import Database, Record
+from app.dispatcher import Dispatcher
+from app.errors import Problem
+from app.serving.cache import ModelCache
+from app.serving.directory import Directory
+from app.serving.threads import Threads
+from app.settings import CORES, Settings
+from workers.cluster import EmbeddedCluster
+from workers.store import Store, remove
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+Query = Callable[Concatenate[Connection, Arguments], Result]
+
+logger = logging.getLogger("microtome")
+
+
+class Service:
+    def __init__(self, settings: Settings, admin_key: str, cluster: EmbeddedCluster) -> None:
+        folder = settings.data_dir
+        self.settings = settings
+        self.database = Database(folder / "catalog.sqlite")
+        self.store = Store(UPath(settings.store_url or folder / "store").resolve())
+        self.models = ModelCache(settings.model_cache_mb << 20)
+        self.threads = Threads(CORES, settings.max_queued)
+        self.directory = Directory(self.database, self.store, self.models, admin_key, settings.catalog_grace_seconds)
+        # The folder is locked, so no other gateway has this name, and on starting all its leases are stale.
+        owner, backbones = f"{socket.gethostname()}:{folder}", settings.backbones_dir or folder / "backbones"
+        self.dispatcher = Dispatcher(self.database, self.store, cluster, owner, backbones, self._from_dispatcher)
+        self.not_ready: str | None = "Models are being preloaded."
+        self.stopping = False
+        self._jobs_changed = asyncio.Event()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        self._loop = asyncio.get_running_loop()
+        self.database.migrate()
+        self._remove_broken_uploads()
+        await self.directory.refresh()
+        self.dispatcher.start()
+        chores = [asyncio.create_task(self.directory.poll()), asyncio.create_task(self._preload())]
+        try:
+            yield
+        finally:
+            for chore in chores:
+                chore.cancel()
+            self.threads.close()
+            await asyncio.to_thread(self.dispatcher.stop)
+            self.database.close()
+
+    async def read(self, query: Query[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        def run() -> Result:
+            with self.database.reading() as db:
+                return query(db, *args, **kwargs)
+
+        return await asyncio.to_thread(run)
+
+    async def write(self, query: Query[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        """On return the change is committed, and in force on this gateway."""
+
+        def run() -> Result:
+            with self.database.writing() as db:
+                return query(db, *args, **kwargs)
+
+        result = await asyncio.to_thread(run)
+        self.dispatcher.wake()
+        await self.directory.refresh()
+        return result
+
+    async def watch(self, id: str, seconds: float | None) -> AsyncIterator[Record]:
+        """The job now and after each change, until it ends, the time is up or the gateway stops."""
+        deadline = None if seconds is None else self._loop.time() + seconds
+        while True:
+            changed, job = self._jobs_changed, await self.read(jobs.get, id)
+            if job.state == "succeeded":
+                await self.directory.refresh()  # whoever hears that it is done can use what it made
+            yield job
+            if job.state not in jobs.ACTIVE or self.stopping or (deadline and self._loop.time() >= deadline):
+                return
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(deadline):
+                    await changed.wait()
+
+    async def wait_for(self, id: str, seconds: float | None) -> Record:
+        async for job in self.watch(id, seconds):
+            latest = job
+        return latest
+
+    def begin_stopping(self) -> None:
+        self.stopping, self.not_ready = True, "The gateway is stopping."
+        self._announce()
+
+    def _from_dispatcher(self) -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            self._loop.call_soon_threadsafe(self._announce)
+
+    def _announce(self) -> None:
+        self._jobs_changed.set()
+        self._jobs_changed = asyncio.Event()
+
+    async def _preload(self) -> None:
+        try:
+            for ref in self.settings.preload:
+                await self.models.get(self.directory.version(ref))
+        except Problem as problem:
+            self.not_ready = f"MICROTOME_PRELOAD cannot be met. {problem}"
+            logger.error(self.not_ready)
+        else:
+            self.not_ready = None
+
+    def _remove_broken_uploads(self) -> None:
+        """Those that a kill cut short, before they had a job."""
+        with self.database.reading() as db:
+            active = {job.id for job in jobs.where(db, tables.jobs.c.state.in_(jobs.ACTIVE))}
+        for upload in self.store.uploads.glob("*"):
+            if upload.name not in active:
+                remove(upload)

@@ -1,0 +1,1 @@
+"""Loaded models, and answering with them. Nothing here waits for the catalog or the cluster."""

@@ -1,0 +1,66 @@
+import asyncio
+import logging
+from collections import OrderedDict
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+
+from app import metrics
+from app.errors import Problem
+from app.serving.predictors import ImagePredictor, TablePredictor, Version, load_predictor
+from models.errors import InputError
+
+Loaded = TablePredictor | ImagePredictor
+
+logger = logging.getLogger("microtome")
+
+
+class ModelCache:
+    """Loaded models up to a number of bytes, the least recently used going first. For the event loop only.
+
+    A request keeps its model alive until it is answered, so dropping one here never fails a request.
+    """
+
+    def __init__(self, most_bytes: int) -> None:
+        self._most_bytes = most_bytes
+        self._loaded: OrderedDict[str, Loaded] = OrderedDict()
+        self._loading: dict[str, asyncio.Task[Loaded]] = {}
+        self._executor = ThreadPoolExecutor(2, thread_name_prefix="load")
+
+    def __contains__(self, version: Version) -> bool:
+        return version.ref in self._loaded
+
+    def peek(self, version: Version) -> Loaded | None:
+        if predictor := self._loaded.get(version.ref):
+            self._loaded.move_to_end(version.ref)
+        return predictor
+
+    async def get(self, version: Version) -> Loaded:
+        if predictor := self.peek(version):
+            return predictor
+        if version.ref not in self._loading:
+            self._loading[version.ref] = asyncio.create_task(self._load(version))
+        return await asyncio.shield(self._loading[version.ref])
+
+    def keep_only(self, refs: Collection[str]) -> None:
+        for ref in [ref for ref in self._loaded if ref not in refs]:
+            del self._loaded[ref]
+        self._shrink()
+
+    async def _load(self, version: Version) -> Loaded:
+        try:
+            predictor = await asyncio.get_running_loop().run_in_executor(self._executor, load_predictor, version)
+        except (InputError, OSError) as error:
+            logger.error("a model cannot be loaded", exc_info=error, extra={"fields": {"model": version.ref}})
+            cause = str(error) if isinstance(error, InputError) else "Its checkpoint cannot be read from the store."
+            raise Problem(500, f"The model {version.ref} cannot be loaded. {cause}") from None
+        finally:
+            del self._loading[version.ref]
+        self._loaded[version.ref] = predictor
+        self._shrink()
+        return predictor
+
+    def _shrink(self) -> None:
+        size = sum(predictor.size for predictor in self._loaded.values())
+        while size > self._most_bytes and len(self._loaded) > 1:
+            size -= self._loaded.popitem(last=False)[1].size
+        metrics.LOADED_BYTES.set(size)

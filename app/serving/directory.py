@@ -1,0 +1,84 @@
+"""The gateway's copy of the keys, versions and aliases, so that a prediction never waits for the catalog."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+
+from sqlalchemy import select
+
+from app.auth import Caller, digest
+from app.catalog import tables
+from app.catalog.database import Database
+from app.catalog.versions import LIVE, no_such_model
+from app.errors import Problem
+from app.serving.cache import ModelCache
+from app.serving.predictors import Version
+from workers.store import Store
+
+POLL_SECONDS = 1.0
+ADMIN = Caller("admin", "admin")
+
+logger = logging.getLogger("microtome")
+
+
+class Directory:
+    def __init__(self, database: Database, store: Store, cache: ModelCache, admin_key: str, grace: float) -> None:
+        self._database, self._store, self._cache, self._grace = database, store, cache, grace
+        self._admin = {digest(admin_key.encode()): ADMIN}
+        self._callers: dict[bytes, Caller] = self._admin
+        self._versions: dict[str, Version] = {}
+        self._revision, self._read_at = -1, time.monotonic()
+        self._refreshing = asyncio.Lock()
+        self.catalog_answers = True
+
+    def caller(self, authorization: bytes) -> Caller:
+        scheme, _, key = authorization.partition(b" ")
+        caller = self._callers.get(digest(key.strip()))
+        if caller is None or scheme.lower() != b"bearer":
+            raise Problem(401, "Send a valid API key, as `Authorization: Bearer KEY`.")
+        if not self.catalog_answers and time.monotonic() - self._read_at > self._grace:
+            raise Problem(503, "The catalog database has been away for too long to trust its keys and aliases.")
+        return caller
+
+    def version(self, ref: str) -> Version:
+        if (version := self._versions.get(ref)) is None:
+            raise no_such_model(ref)
+        return version
+
+    async def poll(self) -> None:
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            try:
+                await self.refresh()
+            except Exception as error:
+                if self.catalog_answers:
+                    logger.error("the catalog is not answering", exc_info=error)
+                self.catalog_answers = False
+
+    async def refresh(self) -> None:
+        """On return, every change that was committed before the call is in force."""
+        async with self._refreshing:
+            changes = await asyncio.to_thread(self._read)
+            self._read_at, self.catalog_answers = time.monotonic(), True
+            if changes is None:
+                return
+            revision, self._callers, versions = changes
+            for ref, old in self._versions.items():
+                if (new := versions.get(ref)) and new.ref != old.ref and old in self._cache:
+                    with suppress(Problem):  # logged; the requests for it will say so too
+                        await self._cache.get(new)
+            self._revision, self._versions = revision, versions
+            self._cache.keep_only(versions)
+
+    def _read(self) -> tuple[int, dict[bytes, Caller], dict[str, Version]] | None:
+        with self._database.reading() as db:
+            if (revision := db.execute(select(tables.revision)).one().number) == self._revision:
+                return None
+            callers = {key.digest: Caller(key.id, key.role) for key in db.execute(select(tables.keys))}
+            stored = db.execute(select(*tables.versions.c["model", "version", "job", "attempt"]))
+            versions = {version.ref: version for version in (Version.of(row, self._store) for row in stored)}
+            for name, alias, number in db.execute(select(*tables.aliases.c["model", "alias", "version"])):
+                for ref in (f"{name}@{alias}", name) if alias == LIVE else (f"{name}@{alias}",):
+                    versions[ref] = versions[f"{name}@{number}"]
+        return revision, callers | self._admin, versions
