@@ -1,0 +1,86 @@
+"""Microtome as its users meet it: the command with default settings, then HTTP alone."""
+
+import json
+import secrets
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from benchmarks.endpoint import Endpoint
+from benchmarks.race import Contender
+from benchmarks.server import Server, free_port, serve
+from benchmarks.workloads import Workload
+
+NAME = "Microtome"
+COMMAND = str(Path(sys.executable).with_name("microtome"))
+PATIENCE_S = 900
+
+
+@dataclass(frozen=True)
+class Microtome:
+    server: Server
+    client: httpx.Client
+
+    def call(self, method: str, path: str, **arguments: Any) -> httpx.Response:
+        response = self.client.request(method, path, **arguments)
+        if not response.is_success:
+            raise RuntimeError(f"{method} {path} answered {response.status_code}: {response.text}")
+        return response
+
+    def upload(self, name: str, content: bytes) -> str:
+        dataset = self.call("POST", "/v1/datasets", files={"file": (name, content)}).json()
+        identifier: str = dataset["id"]
+        return identifier
+
+    def train(self, **request: Any) -> None:
+        job = self.call("POST", "/v1/jobs/train", json=request).json()
+        while job["state"] in ("queued", "running"):
+            job = self.call("GET", f"/v1/jobs/{job['id']}", params={"wait": 30}).json()
+        if job["state"] != "succeeded":
+            raise RuntimeError(f"Training {job['state']}: {job['error']}")
+
+    def import_weights(self, model: str, weights: Path, classes: list[str], **fields: str) -> dict[str, str]:
+        """Returns the arithmetic that Microtome chose to serve them with."""
+        files = {"file": (weights.name, weights.read_bytes())}
+        form = {"classes": json.dumps(classes), **fields}
+        self.call("POST", f"/v1/models/{model}/versions", files=files, data=form)
+        arithmetic: dict[str, str] = self.call("GET", f"/v1/models/{model}").json()["arithmetic"]
+        return arithmetic
+
+    def contender(
+        self,
+        model: str,
+        settings: str,
+        workload: Workload,
+        encode: Callable[[Any], dict[str, Any]],
+        tolerance: float,
+    ) -> Contender:
+        def probabilities(answer: Any) -> list[float]:
+            return [answer["predictions"][0]["probabilities"][name] for name in workload.classes]
+
+        url = f"{self.server.url}/v1/models/{model}/predict"
+        requests = [httpx.Request("POST", url, **encode(item)) for item in workload.inputs]
+        for request in requests:
+            request.headers["Authorization"] = self.client.headers["Authorization"]
+        return Contender(
+            NAME, settings, Endpoint(self.server, workload, requests, probabilities, tolerance).measure
+        )
+
+
+@contextmanager
+def start() -> Iterator[Microtome]:
+    """Serves from an empty data folder."""
+    port, key = free_port(), secrets.token_urlsafe(32)
+    command = [COMMAND, "serve", "--port", str(port), "--data-dir", "data"]
+    with (
+        serve(NAME, command, {"MICROTOME_API_KEY": key}, port, "/readyz") as server,
+        httpx.Client(
+            base_url=server.url, headers={"Authorization": f"Bearer {key}"}, timeout=PATIENCE_S
+        ) as client,
+    ):
+        yield Microtome(server, client)
