@@ -45,6 +45,5 @@ class Endpoint:
         difference = np.abs(found - self.workload.expected).max(axis=1).mean()
         if not difference <= self.tolerance:
             raise RuntimeError(
-                f"{self.server.name}'s probabilities are off by {difference:.2g}; "
-                f"the limit is {self.tolerance}"
+                f"{self.server.name}'s probabilities are off by {difference:.2g}; the limit is {self.tolerance}"
             )

@@ -67,9 +67,7 @@ class Microtome:
         requests = [httpx.Request("POST", url, **encode(item)) for item in workload.inputs]
         for request in requests:
             request.headers["Authorization"] = self.client.headers["Authorization"]
-        return Contender(
-            NAME, settings, Endpoint(self.server, workload, requests, probabilities, tolerance).measure
-        )
+        return Contender(NAME, settings, Endpoint(self.server, workload, requests, probabilities, tolerance).measure)
 
 
 @contextmanager
@@ -79,8 +77,6 @@ def start() -> Iterator[Microtome]:
     command = [COMMAND, "serve", "--port", str(port), "--data-dir", "data"]
     with (
         serve(NAME, command, {"MICROTOME_API_KEY": key}, port, "/readyz") as server,
-        httpx.Client(
-            base_url=server.url, headers={"Authorization": f"Bearer {key}"}, timeout=PATIENCE_S
-        ) as client,
+        httpx.Client(base_url=server.url, headers={"Authorization": f"Bearer {key}"}, timeout=PATIENCE_S) as client,
     ):
         yield Microtome(server, client)

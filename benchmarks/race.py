@@ -30,18 +30,14 @@ class Contender:
 
     def run(self, stage: str, seconds: int) -> Result:
         result = self.measure(seconds)
-        logger.info(
-            "%s: %s (%s): %.1f/s, %.2f ms", stage, self.name, self.settings, result.rate, result.latency_ms
-        )
+        logger.info("%s: %s (%s): %.1f/s, %.2f ms", stage, self.name, self.settings, result.rate, result.latency_ms)
         return result
 
 
 Rounds = dict[Contender, list[Result]]
 
 
-def tune(
-    candidates: Sequence[AbstractContextManager[Contender]], workload: Workload, stack: ExitStack
-) -> Contender:
+def tune(candidates: Sequence[AbstractContextManager[Contender]], workload: Workload, stack: ExitStack) -> Contender:
     """Gives each candidate a short trial. The winner stays up until the stack closes; the others stop."""
     leader = stack.enter_context(ExitStack())
     trials: dict[Contender, float] = {}

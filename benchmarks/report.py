@@ -46,9 +46,7 @@ def standings(workload: Workload, rounds: Rounds) -> str:
     for contender, results in rounds.items():
         result = typical(results)
         each = ", ".join(f"{run.rate:.1f}" for run in results)
-        rows.append(
-            [contender.name, contender.settings, f"{result.rate:,.1f}", each, f"{result.latency_ms:.2f}"]
-        )
+        rows.append([contender.name, contender.settings, f"{result.rate:,.1f}", each, f"{result.latency_ms:.2f}"])
     header = ["Server", "Settings", "Requests/s", "In each round", "Median latency, ms"]
     clients = "one client" if workload.clients == 1 else f"{workload.clients} clients"
     return f"## {workload.title}, {clients}\n\n{table(header, rows)}"

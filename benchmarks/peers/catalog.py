@@ -95,6 +95,7 @@ PEERS = (
             "images": [
                 Settings(workers=CORES, fast_queue=True),
                 Settings(batch=8, wait_ms=5, fast_queue=True),
+                Settings(batch=16, wait_ms=5, fast_queue=True),
             ],
         },
     ),
@@ -109,7 +110,7 @@ PEERS = (
             "rows": [Settings(workers=CORES, batch=16), Settings(batch=16)],
             "lone rows": [Settings()],
             "images": [
-                Settings(threads=CORES),
+                Settings(threads=1, batch=8),
                 Settings(workers=CORES, threads=1),
                 Settings(workers=CORES, threads=1, batch=4),
             ],
