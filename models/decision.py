@@ -63,8 +63,7 @@ class Decision(Part):
         classes, prevalence = probabilities.shape[1], probabilities.mean(axis=0)
         patients = patients_per_class(y, groups, classes)
         given = probabilities[np.arange(len(y)), y]
-        pooled = _floor(given, len(np.unique(groups)))
-        floors = [_floor(given[y == k], n) if n >= FEWEST_PATIENTS else pooled for k, n in enumerate(patients)]
+        floors = [_floor(given[y == k] if n >= FEWEST_PATIENTS else given) for k, n in enumerate(patients)]
         return cls(
             positive=positive,
             threshold=prevalence[positive] if classes == 2 else None,
@@ -89,7 +88,7 @@ class Decision(Part):
         return labels
 
 
-def _floor(given: Array, patients: int) -> float:
-    """The split-conformal quantile. Patients, not rows, are what is exchangeable."""
-    covered = math.ceil(COVERAGE * (patients + 1) / patients * len(given) - 1e-9)
+def _floor(given: Array) -> float:
+    """The split-conformal quantile of the probabilities that the true classes were given."""
+    covered = math.ceil(COVERAGE * (len(given) + 1) - 1e-9)
     return float(np.sort(given)[max(0, len(given) - covered)])

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from models.arrays import Array, softmax
 from models.classifiers.base import Classifier
@@ -72,6 +72,16 @@ class Pipeline(Part):
     calibration: Calibration | None
     decision: Decision
     at_chance: bool = False
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if self.decision.positive not in (None, *range(len(self.classes))):
+            raise ValueError("the positive class is none of the classes")
+        if len(self.decision.class_weights) != len(self.classes):
+            raise ValueError("the decision is for another number of classes")
+        if self.intake.kind == "table" and getattr(self.screen, "names", None) != self.intake.names:
+            raise ValueError("the screen is for other columns")
+        return self
 
     @cached_property
     def positive(self) -> str | None:

@@ -1,6 +1,7 @@
 """What a running job has at hand: its folder, its inputs, the cluster's `map`, and a way to report progress."""
 
 import itertools
+import threading
 import time
 import uuid
 from collections import deque
@@ -96,17 +97,17 @@ class Context:
     def _result(self, future: "Future[Any]") -> Any:
         from distributed import KilledWorker
 
-        while True:
+        done = threading.Event()
+        future.add_done_callback(lambda _: done.set())
+        while not done.wait(0.2):
             raise_if_cancelled(self.order.run)
-            try:
-                result = future.result(timeout=0.2)
-            except TimeoutError:
-                continue
-            except KilledWorker:
-                result = WORKER_DIED
-            if isinstance(result, Failure):
-                raise TaskFailed(result)
-            return result
+        try:
+            result = future.result()
+        except KilledWorker:
+            result = WORKER_DIED
+        if isinstance(result, Failure):
+            raise TaskFailed(result)
+        return result
 
 
 def _call(work: Callable[[], Result]) -> Result:

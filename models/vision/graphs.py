@@ -52,6 +52,7 @@ def float_graph(backbone: Backbone, cache: UPath) -> Graph:
 
 
 def quantize(graph: Graph, images: Sequence[Array]) -> Any:
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # or it reports the lack of a GPU
     import nncf
 
     nncf.set_log_level(logging.ERROR)

@@ -5,6 +5,8 @@ from PIL import Image
 from pydantic import Field, model_validator
 
 from models.arrays import Array
+from models.errors import InputError
+from models.inputs.images import MOST_PIXELS
 from models.parts import Part
 
 Side = Annotated[int, Field(ge=32, le=2048)]
@@ -39,18 +41,16 @@ class Preprocessing(Part):
         return self.resize
 
     def pixels(self, image: Image.Image) -> Array:
-        """Still 8-bit: the network scales them itself. Only the part that survives the crop is resized."""
+        """Still 8-bit: the network scales them itself."""
         if isinstance(self.resize, int):
             shorter = min(image.size)
             height, width = self.resize * image.height // shorter, self.resize * image.width // shorter
         else:
             height, width = self.resize
+        if height * width > MOST_PIXELS:
+            raise InputError("The image is too long and thin to be resized.")
         rows, columns = self.size
         top, left = round((height - rows) / 2), round((width - columns) / 2)
-        box = (
-            left * image.width / width,
-            top * image.height / height,
-            (left + columns) * image.width / width,
-            (top + rows) * image.height / height,
-        )
-        return np.asarray(image.resize((columns, rows), _FILTERS[self.interpolation], box))
+        # Resizing only the part that is kept rounds a few pixels otherwise, which moves answers by over 1e-3.
+        resized = image.resize((width, height), _FILTERS[self.interpolation])
+        return np.asarray(resized.crop((left, top, left + columns, top + rows)))

@@ -1,0 +1,67 @@
+import json
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from sklearn import metrics as reference
+
+from models.decision import Decision
+from models.evaluation.metrics import measure
+from models.pipeline import Predictions
+
+
+def scored(y, p, groups=None, positive=None):
+    classes = list("abcd"[: p.shape[1]])
+    pipeline = SimpleNamespace(classes=classes, decision=Decision.plain(len(classes), positive))
+    predictions = Predictions(p, pipeline.decision.labels(p), p > 0.25, p.max(axis=1) < 0.6, {})
+    return measure(y, np.arange(len(y)) if groups is None else groups, predictions, pipeline, positive, seed=0)
+
+
+def noisy(classes, rows=300):
+    random = np.random.default_rng(0)
+    y = random.choice(classes, rows, p=np.arange(1, classes + 1) / sum(range(classes + 1)))
+    weights = random.integers(1, 5, (rows, classes)) + 2 * np.eye(classes)[y]  # coarse, so that there are ties
+    return y, weights / weights.sum(axis=1, keepdims=True)
+
+
+def test_two_classes_match_scikit_learn():
+    y, p = noisy(2)
+    found, called = scored(y, p, positive=1), p[:, 1] >= 0.5
+    expected = {
+        "accuracy": reference.accuracy_score(y, called),
+        "balanced_accuracy": reference.balanced_accuracy_score(y, called),
+        "roc_auc": reference.roc_auc_score(y, p[:, 1]),
+        "sensitivity": reference.recall_score(y, called),
+        "specificity": reference.recall_score(y, called, pos_label=0),
+        "precision": reference.precision_score(y, called),
+        "npv": reference.precision_score(y, called, pos_label=0),
+        "f1": reference.f1_score(y, called),
+        "brier": reference.brier_score_loss(y, p[:, 1]),
+        "coverage": (p[np.arange(300), y] > 0.25).mean(),
+        "review_rate": (p.max(axis=1) < 0.6).mean(),
+    }
+    assert {name: found[name] for name in expected} == pytest.approx(expected)
+    assert found["confusion"]["a"]["b"] == reference.confusion_matrix(y, called)[0, 1]
+    assert found["baseline"]["accuracy"] == y.mean()
+    assert found["per_patient"]["roc_auc"] == pytest.approx(found["roc_auc"])
+
+
+def test_more_classes_are_averaged():
+    y, p = noisy(4)
+    found = scored(y, p)
+    assert found["roc_auc"] == pytest.approx(reference.roc_auc_score(y, p, multi_class="ovr"))
+    assert found["f1"] == pytest.approx(reference.f1_score(y, p.argmax(axis=1), average="macro"))
+
+
+def test_more_rows_of_the_same_patients_do_not_narrow_the_interval():
+    y, p = noisy(2, rows=40)
+    patients = np.repeat(np.arange(40), 20)
+    once, often = scored(y, p, positive=1), scored(y[patients], p[patients], patients, positive=1)
+    assert often["intervals"]["accuracy"] == pytest.approx(once["intervals"]["accuracy"], abs=0.03)
+    assert often["per_patient"]["rows"] == 40
+
+
+def test_undefined_figures_are_null():
+    found = scored(np.zeros(5, dtype=int), np.tile([0.9, 0.1], (5, 1)), positive=1)
+    assert (found["accuracy"], found["roc_auc"], found["sensitivity"], found["precision"]) == (1, None, None, None)
+    assert json.loads(json.dumps(found, allow_nan=False))["intervals"]["roc_auc"] is None

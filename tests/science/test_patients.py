@@ -1,0 +1,43 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from models.evaluation.fingerprints import hash_names, hash_rows
+from models.evaluation.patients import Patients, find_patients, link
+
+ROWS = range(60)
+
+
+@pytest.mark.parametrize(
+    ("columns", "expected"),
+    [
+        ({"id": [str(i) for i in ROWS]}, None),
+        ({"id": [f"P_{i}" for i in ROWS]}, None),
+        ({"site_id": [str(i % 6) for i in ROWS], "id": [str(i // 2) for i in ROWS]}, ("id", 30)),
+        ({"visit_id": [str(i // 2) for i in ROWS], "Subject": [str(i // 20) for i in ROWS]}, ("Subject", 3)),
+        ({"name": [f"phon_S{i // 6}_{i % 6}" for i in ROWS]}, ("name", 10)),
+        ({"site_id": [str(i % 6) for i in ROWS], "MRN": [str(i) for i in ROWS]}, ("MRN", 60)),
+    ],
+)
+def test_the_patient_column_is_found(columns, expected):
+    patients = find_patients(pl.DataFrame(columns))
+    assert (patients and (patients.column, patients.count)) == expected
+
+
+@pytest.mark.parametrize("pattern", [r"case\d+", r"(case\d+)_(\d)", r"(?:x/)(?P<who>case\d+)"])
+def test_a_pattern_gives_its_first_group_or_its_whole_match(pattern):
+    assert Patients.read(pl.Series(["x/case7_1", "x/case8_2"]), None, pattern).names.to_list() == ["case7", "case8"]
+
+
+def test_chains_of_patients_and_copies_are_one_group():
+    patients = Patients.read(pl.Series(["A", "a ", "007", "7.0", None, "?", "B"]), "patient", None)
+    groups = link(patients, np.array([1, 2, 2, 3, 4, 5, 6]), 7)
+    assert groups.tolist() == [0, 0, 0, 0, 1, 2, 3]
+
+
+def test_fingerprints_never_change_and_tell_rows_apart():
+    x = np.array([[1, 0.3, np.nan, 0], [1, 0.1 + 0.2, np.nan, -0.0], [0.3, 1, np.nan, 0], [1, 0.3, 0, 0]])
+    first, resaved, swapped, filled = hash_rows(x).tolist()
+    assert first == resaved == 15253854609360070995
+    assert len({first, swapped, filled}) == 3
+    assert hash_names(["a", None]).tolist() == [14608863320967583690, 0]

@@ -1,0 +1,51 @@
+import asyncio
+import threading
+
+import pytest
+
+from app.errors import Problem
+from app.serving.batcher import Batcher
+from app.serving.threads import Threads
+
+
+def test_one_turn_is_one_batch_and_a_failure_is_its_callers_alone():
+    batches = []
+
+    def work(items):
+        batches.append(items)
+        return [12 // item for item in items]
+
+    async def main():
+        batcher = Batcher(work)
+        assert await asyncio.gather(*map(batcher.submit, ([1], [2, 3], [4]))) == [[12], [6, 4], [3]]
+        assert batches == [[1, 2, 3, 4]]
+        first, bad, last = await asyncio.gather(*map(batcher.submit, ([1], [0], [4])), return_exceptions=True)
+        assert (first, type(bad), last) == ([12], ZeroDivisionError, [3])
+
+        leader, gone, follower = (asyncio.create_task(batcher.submit([item])) for item in (1, 2, 3))
+        await asyncio.sleep(0)
+        leader.cancel()
+        gone.cancel()
+        assert await follower == [4]
+
+    asyncio.run(main())
+
+
+def test_the_queue_is_bounded_and_drops_what_nobody_waits_for():
+    release, ran = threading.Event(), []
+
+    async def main():
+        threads = Threads(1, most_queued=3)
+        blocking = asyncio.create_task(threads.run([release.wait]))
+        abandoned = asyncio.create_task(threads.run([lambda: ran.append(1)] * 2))
+        await asyncio.sleep(0)
+        with pytest.raises(Problem) as refusal:
+            await threads.run([int])
+        assert (refusal.value.status, refusal.value.headers) == (503, {"retry-after": "1"})
+        abandoned.cancel()
+        await asyncio.wait([abandoned])
+        release.set()
+        assert (await blocking, await threads.run([int]), ran) == ([True], [0], [])
+        threads.close()
+
+    asyncio.run(main())
