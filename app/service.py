@@ -35,7 +35,7 @@ class Service:
         self.database = Database(folder / "catalog.sqlite")
         self.store = Store(UPath(settings.store_url or folder / "store").resolve())
         self.models = ModelCache(settings.model_cache_mb << 20)
-        self.threads = Threads(CORES, settings.max_queued)
+        self.threads = Threads(2 * CORES, settings.max_queued)  # so an image is decoded by the time a stream is free
         self.directory = Directory(self.database, self.store, self.models, admin_key, settings.catalog_grace_seconds)
         # The folder is locked, so no other gateway has this name, and on starting all its leases are stale.
         owner, backbones = f"{socket.gethostname()}:{folder}", settings.backbones_dir or folder / "backbones"

@@ -22,7 +22,12 @@ SINGLE_THREADED = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS
 DASK_SETTINGS = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
-    "distributed.scheduler.work-stealing-interval": "100ms",
+    # At their defaults, an idle cluster's timers take 4% of a core from predictions.
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "2s",
+    "distributed.worker.memory.monitor-interval": "500ms",
+    "distributed.scheduler.active-memory-manager.start": False,
+    "distributed.scheduler.work-stealing-interval": "200ms",
     "distributed.worker.profile.enabled": False,
     # Our tasks' memory is native and cannot spill, so a worker that paused would stay paused.
     "distributed.worker.memory.target": False,

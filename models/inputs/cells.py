@@ -18,6 +18,7 @@ MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
 MISSING_NUMBER = MISSING | {"none", "-", "--", ".", "\N{EN DASH}", "\N{EM DASH}"}
 LARGEST = 1e30
 NOT_A_NUMBER = math.inf
+_SIGNS = str.maketrans("\N{MINUS SIGN}\N{FULLWIDTH HYPHEN-MINUS}\N{FULLWIDTH FULL STOP}", "--.")
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,3})?")
 
 
@@ -28,7 +29,7 @@ def fold(text: str) -> str:
 
 def number(text: str) -> float:
     """NaN for a missing value, and `NOT_A_NUMBER` for any other text."""
-    text = text.strip().replace("\N{MINUS SIGN}", "-")
+    text = text.strip().translate(_SIGNS)
     if _NUMBER.fullmatch(text):
         value = float(text)
         return value if abs(value) < LARGEST else NOT_A_NUMBER
@@ -46,8 +47,9 @@ def numbers(cells: "pl.Series") -> Array:
 
 
 def category(value: object) -> str | None:
-    """The key of a category, or None for a missing one. `Yes` is `yes`, and `1.0` is `1`."""
+    """The key of a category, or None for a missing one. `Yes.` is `yes`, and `1.0` is `1`."""
     text = "" if value is None else fold(str(value))
+    text = text.removesuffix(".") or text
     if text in MISSING:
         return None
     return f"{Decimal(text).normalize():f}" if _NUMBER.fullmatch(text) else text

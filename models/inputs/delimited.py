@@ -113,6 +113,9 @@ class DelimitedFile:
     def _tidy(self, block: Block) -> Block:
         cell = pl.all()
         frame = block.frame.select(cell.str.strip_chars()).select(pl.when(cell != "").then(cell))
+        if self.dialect.spaced_thousands:
+            joined = cell.str.replace_all(r"[\s']", "")
+            frame = frame.select(pl.when(cell.str.contains(dialects.SPACED_THOUSANDS)).then(joined).otherwise(cell))
         if self.dialect.notation == "comma-decimal":
             is_number = cell.str.contains(f"{dialects.COMMA_DECIMAL}|{dialects.POINT_THOUSANDS}")
             plain = cell.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)

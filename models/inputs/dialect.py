@@ -12,13 +12,14 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from models.errors import InputError, listing
-from models.inputs.cells import fold, number
+from models.inputs.cells import MISSING, fold, number
 
 DELIMITERS = "\t;|,"  # on a tie the earlier wins, since commas also turn up in numbers and text
 MOST_COLUMNS = 50_000
 COMMA_DECIMAL = r"^[+-]?([0-9]{1,3}(\.[0-9]{3})+|[0-9]*),[0-9]+([eE][+-]?[0-9]+)?$"
 COMMA_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?$"
 POINT_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}(\.[0-9]{3})+$"
+SPACED_THOUSANDS = "^[+-]?[1-9][0-9]{0,2}([ \u00a0\u202f'][0-9]{3})+([.,][0-9]+)?$"
 POINT_DECIMAL = r"^[+-]?[0-9,]*\.[0-9]+([eE][+-]?[0-9]+)?$"
 
 Row = tuple[int, list[str]]
@@ -62,6 +63,7 @@ class Dialect:
     """Lines above the first row of data."""
     titles: int
     notation: Literal["plain", "comma-decimal", "comma-thousands"]
+    spaced_thousands: bool
 
 
 def find_dialect(head: str, options: TextOptions, file: str) -> Dialect:
@@ -85,8 +87,11 @@ def find_dialect(head: str, options: TextOptions, file: str) -> Dialect:
     names = [name or f"column_{index + 1}" for index, name in enumerate(header[:width])]
     if twice := [name for name, count in Counter(map(fold, names)).items() if count > 1]:
         raise InputError(f"{file}, line {lines_before}: more than one column is named {listing(twice)}.")
+    if has_header and len(body) > 1 and _is_units(body[0][1], body[1:]):
+        raise InputError(f"{file}, line {body[0][0]}: this looks like a row of units, or a second header. Remove it.")
     notation = _notation(body, names, delimiter, options.decimal, file)
-    return Dialect(delimiter, names, max(cells, width), lines_before, top, notation)
+    spaced = any(re.match(SPACED_THOUSANDS, cell) for _, row in body for cell in row if not cell.isalnum())
+    return Dialect(delimiter, names, max(cells, width), lines_before, top, notation, spaced)
 
 
 def _rows(head: str, delimiter: str) -> list[Row]:
@@ -128,7 +133,7 @@ def _top_row(rows: list[Row]) -> int:
 
 
 def _is_number(cell: str) -> bool:
-    return math.isfinite(number(cell.replace(",", "")))
+    return math.isfinite(number(cell.replace(",", "").replace(" ", "")))
 
 
 def _is_header(first: list[str], body: list[Row]) -> bool:
@@ -142,6 +147,12 @@ def _is_header(first: list[str], body: list[Row]) -> bool:
         if len(set(below)) <= len(below) / 4:
             recurs.append(cell in below)
     return not any(recurs) if recurs else not any(map(_is_number, first))
+
+
+def _is_units(first: list[str], body: list[Row]) -> bool:
+    """It has no number, and a mark other than the usual ones for a gap above most columns of numbers."""
+    above = [cell for cell, below in zip(first, body[0][1], strict=False) if _is_number(below)]
+    return not any(map(_is_number, first)) and sum(fold(cell) not in MISSING for cell in above) > max(1, len(above) / 2)
 
 
 def _notation(

@@ -63,6 +63,7 @@ def test_headers_of_numbers_or_over_text_are_found():
 
 def test_thousands_marks_follow_the_decimal_mark():
     assert read('n,x\n"1,234",0.5\n')[1] == [("1234", "0.5")]
+    assert read("n;x\n1\u00a0234,5;0,5\n")[1] == [("1234.5", "0.5")]
     assert read("n;x\n1.234;0,5\n")[1] == [("1234", "0.5")]
     assert read("n;x\n1,234;7\n", decimal=",")[1] == [("1.234", "7")]
 
@@ -77,6 +78,7 @@ def test_thousands_marks_follow_the_decimal_mark():
         (CLEAN + '1,2,"a,b"\n1,2\n', "line 6: the row has 2 cells"),
         (CLEAN + '1,2,"open\n3,4,x\n', "line 5: a quote is opened"),
         (CLEAN + "Total,3.75,\n", "line 5: this is a row of totals"),
+        (CLEAN.replace("pain\n", "pain\nyears,mg,\n"), "line 2: this looks like a row of units"),
         ("a,A \n1,2\n", "more than one column is named 'a'"),
         ("n;x\n1,234;7\n", "line 2, column 'n': the comma may mark decimals or thousands"),
         ("a,b\n1,é\n".encode("cp1252"), "not UTF-8 text"),

@@ -9,7 +9,7 @@ from models.inputs.labels import UNKNOWN_CLASS, UNLABELLED, Labelling
     ("counts", "classes", "positive"),
     [
         ({"0": 1, "1": 9}, ["0", "1"], "1"),
-        ({"YES": 8, "yes": 1, "NO": 2, "?": 3}, ["NO", "YES"], "YES"),
+        ({"YES": 8, "yes.": 1, "NO": 2, "?": 3}, ["NO", "YES"], "YES"),
         ({"B": 1, "M": 9}, ["B", "M"], "M"),
         ({"left": 2, "right": 9}, ["left", "right"], "left"),
         ({"10": 1, "2": 3, "2.0": 1, "1": 1}, ["1", "2", "10"], None),
