@@ -11,8 +11,7 @@ from starlette.exceptions import HTTPException
 from app.errors import MEDIA_TYPE, Problem, invalid
 from app.gateway import STATIC
 from app.routes import datasets, jobs, keys, models, operations
-from app.routes.predictions import PREDICT_ROUTE
-from app.routes.predictions_schema import OPERATION, Predictions
+from app.routes.predictions_schema import PATHS, Predictions
 from app.service import Service
 
 DESCRIPTION = """Upload a table or images, train a model that is scored on patients it has not seen, and predict.
@@ -58,12 +57,12 @@ async def _raise_problem(request: Request, error: Exception) -> NoReturn:
 
 
 def _complete(document: dict[str, Any]) -> dict[str, Any]:
-    """Add the prediction route, and put problem details in the place of FastAPI's own errors."""
+    """Add the prediction routes, and put problem details in the place of FastAPI's own errors."""
     schemas = document["components"]["schemas"]
     predictions = Predictions.model_json_schema(ref_template="#/components/schemas/{model}")
     schemas |= predictions.pop("$defs") | {"Predictions": predictions}
     del schemas["HTTPValidationError"], schemas["ValidationError"]
-    document["paths"] = {PREDICT_ROUTE: {"post": OPERATION}} | document["paths"]
+    document["paths"] = PATHS | document["paths"]
     for path in document["paths"].values():
         for operation in path.values():
             operation["responses"].pop("422", None)

@@ -1,5 +1,7 @@
 """Reading request bodies, counting the bytes as they arrive."""
 
+import io
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 from typing import IO, Any
@@ -90,8 +92,8 @@ class FormReader:
     def finish(self) -> Form:
         if not self._ended:
             raise Problem(400, "The multipart body is cut short: its closing boundary is missing.")
-        if not self._form.files:
-            raise Problem(422, "The form has no part named `file`.")
+        if bool(self._form.files) == ("path" in self._form.fields):
+            raise Problem(422, "The form must have a part named `file`, or for a dataset a `path` instead.")
         return self._form
 
     def close(self) -> None:
@@ -139,3 +141,17 @@ class FormReader:
 
     def _end(self) -> None:
         self._ended = True
+
+
+class _Kept(io.BytesIO):
+    def close(self) -> None:
+        """The form reader closes each file, and this one is read after that."""
+
+
+def read_form(content_type: bytes, body: bytes) -> tuple[list[tuple[str, bytes]], dict[str, str]]:
+    """The files and the fields of a body that is already in memory."""
+    parts: defaultdict[int, _Kept] = defaultdict(_Kept)
+    reader = FormReader(content_type, parts.__getitem__)
+    reader.feed(body)
+    form = reader.finish()
+    return [(name, parts[number].getvalue()) for number, name in enumerate(form.files)], form.fields

@@ -1,12 +1,12 @@
 """The thread that moves jobs from the catalog to the cluster, and their outcomes back."""
 
 import logging
+import socket
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import ColumnElement, Connection
@@ -15,6 +15,7 @@ from app import metrics
 from app.catalog import datasets, jobs, tables, versions
 from app.catalog.database import Database, Record
 from app.errors import Problem, problem_body
+from app.settings import Settings
 from workers import tasks
 from workers.cluster import EmbeddedCluster
 from workers.context import PROGRESS_TOPIC, Order
@@ -45,12 +46,13 @@ class Dispatcher:
         database: Database,
         store: Store,
         cluster: EmbeddedCluster,
-        owner: str,
-        backbones: Path,
+        settings: Settings,
         changed: Callable[[], None],
     ) -> None:
         self._database, self._store, self._cluster = database, store, cluster
-        self._owner, self._backbones, self._changed = owner, backbones, changed
+        self._settings, self._changed = settings, changed
+        # The data folder is locked, so no other gateway has this name, and on starting all its leases are stale.
+        self._owner = f"{socket.gethostname()}:{settings.data_dir}"
         self._client: Client | None = None
         self._runs: dict[str, _Run] = {}
         self._woken, self._stopping = threading.Event(), False
@@ -160,7 +162,8 @@ class Dispatcher:
             kind=job.kind,
             request=job.request,
             store=self._store,
-            backbones=self._backbones,
+            backbones=self._settings.backbones_dir or self._settings.data_dir / "backbones",
+            import_root=self._settings.import_root,
             dataset=self._store.attempt(data.id, data.attempt) if data else None,
             model=self._store.attempt(model.job, model.attempt) if model else None,
         )
@@ -201,5 +204,9 @@ class Dispatcher:
             run.future.cancel()
             client.run(tasks.cancel, run.order.run, on_error="ignore")
             self._store.discard(run.order.job, run.order.number)
+            with self._database.reading() as db:
+                lives = jobs.where(db, tables.jobs.c.id == run.order.job, tables.jobs.c.state != "cancelled")
+            if not lives:
+                self._store.tidy(run.order.job, keep=None)
         except Exception as error:
             logger.error("a job could not be stopped", exc_info=error, extra={"fields": {"job": run.order.job}})

@@ -4,9 +4,9 @@ import errno
 import logging
 from collections.abc import Iterable, Mapping
 from http import HTTPStatus
-from typing import Any
+from typing import Any, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 from sqlalchemy.exc import OperationalError
 
 from models.errors import InputError
@@ -17,6 +17,8 @@ _HEADERS = {
     413: {"connection": "close"},  # or the server would go on reading an endless body
     503: {"retry-after": "1"},
 }
+
+Model = TypeVar("Model", bound=BaseModel)
 
 logger = logging.getLogger("microtome")
 
@@ -61,3 +63,10 @@ def invalid(errors: Iterable[Mapping[str, Any]]) -> Problem:
         message = error["msg"].removeprefix("Value error, ")[:300]
         causes.append(f"`{place or 'body'}` {what}" if what else f"`{place or 'body'}`: {message}")
     return Problem(422, "; ".join(causes[:10]) + ".")
+
+
+def validated(model: type[Model], values: Mapping[str, Any]) -> Model:
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        raise invalid(error.errors()) from None

@@ -14,14 +14,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app import metrics
 from app.errors import MEDIA_TYPE, as_problem
-from app.routes.predictions import PREDICT_ROUTE, PredictionRoute
+from app.routes.predictions import ROUTES, PredictionRoute
 from app.service import Service
 
 PUBLIC = frozenset({"/", "/healthz", "/readyz", "/openapi.json", "/docs"})
 STATIC = "/docs/static"
 _METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "DELETE"})
 _USABLE_ID = re.compile(rb"[\w.-]{1,64}")
-_JSON = (b"content-type", b"application/json")
 
 
 class Gateway:
@@ -47,10 +46,10 @@ class Gateway:
         try:
             if path not in PUBLIC and not path.startswith(STATIC):
                 caller = self._directory.caller(headers.get(b"authorization", b""))
-            if method == "POST" and path.endswith("/predict") and path.startswith("/v1/models/"):
-                route = PREDICT_ROUTE
-                body = await self._predict(path[11:-8], scope["query_string"], headers, receive)
-                await _respond(send, 200, [_JSON, (b"x-request-id", request_id)], body)
+            if method == "POST" and path[-8:] in ROUTES and path.startswith("/v1/models/"):
+                route = ROUTES[path[-8:]]
+                media_type, body = await self._predict(path, scope["query_string"], headers, receive)
+                await _respond(send, 200, [(b"content-type", media_type), (b"x-request-id", request_id)], body)
             else:
                 relay = _Relay(send, request_id)
                 await self._api({**scope, "caller": caller, "relay": relay}, receive, relay.send)

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Concatenate, ParamSpec, TypeVar
@@ -18,6 +17,7 @@ from app.serving.cache import ModelCache
 from app.serving.directory import Directory
 from app.serving.threads import Threads
 from app.settings import CORES, Settings
+from models.explanation.keywords import Vocabulary
 from workers.cluster import EmbeddedCluster
 from workers.store import Store, remove
 
@@ -37,9 +37,8 @@ class Service:
         self.models = ModelCache(settings.model_cache_mb << 20)
         self.threads = Threads(2 * CORES, settings.max_queued)  # so an image is decoded by the time a stream is free
         self.directory = Directory(self.database, self.store, self.models, admin_key, settings.catalog_grace_seconds)
-        # The folder is locked, so no other gateway has this name, and on starting all its leases are stale.
-        owner, backbones = f"{socket.gethostname()}:{folder}", settings.backbones_dir or folder / "backbones"
-        self.dispatcher = Dispatcher(self.database, self.store, cluster, owner, backbones, self._from_dispatcher)
+        self.dispatcher = Dispatcher(self.database, self.store, cluster, settings, self._from_dispatcher)
+        self.vocabulary = Vocabulary.read(settings.vocabulary)
         self.not_ready: str | None = "Models are being preloaded."
         self.stopping = False
         self._jobs_changed = asyncio.Event()

@@ -2,7 +2,7 @@ import os
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field, SecretStr, field_validator
+from pydantic import DirectoryPath, Field, FilePath, SecretStr, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -19,6 +19,8 @@ class Settings(BaseSettings):
     api_key: SecretStr | None = None
     store_url: str | None = None
     backbones_dir: Path | None = None
+    import_root: DirectoryPath | None = None
+    vocabulary: FilePath | None = None
     preload: Annotated[list[str], NoDecode] = Field(default_factory=list)
     cluster_workers: int = Field(CORES, ge=1)
     model_cache_mb: int = Field(2048, ge=1)
@@ -27,7 +29,7 @@ class Settings(BaseSettings):
     max_queued: int = Field(128 * CORES, ge=1)
     catalog_grace_seconds: float = Field(900, gt=0)
 
-    @field_validator("data_dir", "backbones_dir")
+    @field_validator("data_dir", "backbones_dir", "import_root")
     @classmethod
     def _absolute(cls, path: Path | None) -> Path | None:
         return path and path.expanduser().resolve()

@@ -24,6 +24,13 @@ BATCH = 16
 LEARNING_RATE = 2e-4
 
 
+def pretrained_resnet50(classes: int) -> torch.nn.Module:
+    network = resnet50()
+    network.load_state_dict(load_file(hf_hub_download(PRETRAINED, "model.safetensors")))
+    network.fc = torch.nn.Linear(network.fc.in_features, classes)
+    return network.to(memory_format=torch.channels_last)
+
+
 def finetune() -> None:
     """Writes the weights, with the class names and the accuracy on unseen tiles as their metadata."""
     torch.manual_seed(0)
@@ -35,10 +42,7 @@ def finetune() -> None:
     order = torch.randperm(len(rows))
     training, test = torch.split(order[:TRAINING_TILES], BATCH), torch.split(order[-TEST_TILES:], BATCH)
 
-    network = resnet50()
-    network.load_state_dict(load_file(hf_hub_download(PRETRAINED, "model.safetensors")))
-    network.fc = torch.nn.Linear(network.fc.in_features, len(classes))
-    network.to(memory_format=torch.channels_last)
+    network = pretrained_resnet50(len(classes))
 
     def logits(batch: torch.Tensor) -> torch.Tensor:
         scores: torch.Tensor = network(decode([tiles[index] for index in batch]))

@@ -8,6 +8,7 @@ from functools import partial
 from itertools import cycle
 from statistics import median
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from upath import UPath
 
@@ -17,13 +18,13 @@ from benchmarks.workloads import Workload
 from models.checkpoint import load
 
 
-def measure(features: Callable[[bytes], object], pngs: list[bytes], threads: int, seconds: int) -> Result:
+def measure(features: Callable[[Any], object], inputs: list[Any], threads: int, seconds: int) -> Result:
     """Counts the calls that end in time, as wrk does."""
     deadline = time.perf_counter() + seconds
 
     def call_until_deadline() -> list[float]:
         latencies: list[float] = []
-        bodies = cycle(pngs)
+        bodies = cycle(inputs)
         while True:
             started = time.perf_counter()
             features(next(bodies))
@@ -46,7 +47,7 @@ def start_tuned(checkpoint: bytes, precision: str, workload: Workload, stack: Ex
         Contender(
             "Microtome without HTTP",
             f"{precision}, threads={threads}",
-            partial(measure, reader.features, workload.inputs, threads),
+            partial(measure, reader.read, workload.inputs, threads),
         )
         for threads in (CORES, 2 * CORES)
     ]

@@ -1,5 +1,7 @@
 """Microtome as its users meet it: the command with default settings, then HTTP alone."""
 
+import csv
+import io
 import json
 import secrets
 import sys
@@ -7,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import httpx
 
@@ -32,17 +34,24 @@ class Microtome:
             raise RuntimeError(f"{method} {path} answered {response.status_code}: {response.text}")
         return response
 
-    def upload(self, name: str, content: bytes) -> str:
-        dataset = self.call("POST", "/v1/datasets", files={"file": (name, content)}).json()
+    def upload(self, name: str, content: bytes | IO[bytes], **fields: str) -> str:
+        dataset = self.call(
+            "POST", "/v1/datasets", files={"file": (name, content)}, data=fields, params={"wait": PATIENCE_S}
+        ).json()
         identifier: str = dataset["id"]
         return identifier
 
-    def train(self, **request: Any) -> None:
-        job = self.call("POST", "/v1/jobs/train", json=request).json()
+    def train(self, **request: Any) -> dict[str, Any]:
+        job: dict[str, Any] = self.call("POST", "/v1/jobs/train", json=request).json()
         while job["state"] in ("queued", "running"):
             job = self.call("GET", f"/v1/jobs/{job['id']}", params={"wait": 30}).json()
         if job["state"] != "succeeded":
             raise RuntimeError(f"Training {job['state']}: {job['error']}")
+        return job
+
+    def predictions(self, job: dict[str, Any]) -> list[dict[str, str]]:
+        text = self.call("GET", f"/v1/jobs/{job['id']}/artifacts/predictions.csv").text
+        return list(csv.DictReader(io.StringIO(text)))
 
     def import_weights(self, model: str, weights: Path, classes: list[str], **fields: str) -> dict[str, str]:
         """Returns the arithmetic that Microtome chose to serve them with."""

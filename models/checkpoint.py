@@ -13,7 +13,9 @@ from pydantic import Field
 from safetensors import SafetensorError
 from upath import UPath
 
+from models import fronts  # noqa: F401 (these two make every kind of part known by its name)
 from models.arrays import Array
+from models.classifiers import choices  # noqa: F401
 from models.errors import InputError
 from models.files import Blob, writing
 from models.inputs.table_screen import TableScreen
@@ -65,7 +67,7 @@ class Checkpoint(Part):
         return cls(
             pipeline=pipeline,
             contains_training_rows=pipeline.classifier.contains_training_rows,
-            probes=Probes(x=x, probabilities=pipeline.probabilities(x)),
+            probes=Probes(x=x, probabilities=pipeline.probabilities(pipeline.intake.probe_rows(x))),
             **record,
         )
 
@@ -156,7 +158,7 @@ def load(path: UPath, *, verify_files: bool = False) -> Checkpoint:
                 )
             arrays = safetensors.numpy.load(archive.read(ARRAYS))
         checkpoint = Checkpoint.model_validate(restore(manifest))
-        answers = checkpoint.pipeline.predict(checkpoint.probes.x).probabilities
+        answers = checkpoint.pipeline.predict(checkpoint.pipeline.intake.probe_rows(checkpoint.probes.x)).probabilities
         expected = checkpoint.probes.probabilities
         agrees = len(answers) and np.allclose(answers, expected, rtol=0, atol=PROBE_TOLERANCE)
     except (

@@ -7,8 +7,22 @@ import numpy as np
 from models.arrays import Array, log_softmax, patients_per_class, softmax
 from models.parts import Part
 
+SLOPE_PULL, BIAS_PULL = 1.0, 8.0  # precisions of normal priors on the log slope and on each bias
 COVERAGE = 0.9
 FEWEST_PATIENTS = 9  # with fewer, no quantile of a class's own can promise 90%
+
+
+def _softened(y: Array, classes: int) -> Array:
+    """Platt's targets for each class, which keep the slope finite when the classes are separable."""
+    doubt = 1 / (np.bincount(y, minlength=classes) + 2)[:, None]
+    targets: Array = np.where(np.eye(classes), 1 - doubt, doubt / (classes - 1))
+    return targets
+
+
+def prevalence(y: Array, classes: int) -> Array:
+    """What calibrated probabilities average to over these rows."""
+    shares: Array = np.bincount(y, minlength=classes) @ _softened(y, classes) / len(y)
+    return shares
 
 
 class Calibration(Part):
@@ -18,24 +32,26 @@ class Calibration(Part):
     bias: Array
 
     @classmethod
-    def fit(cls, scores: Array, y: Array) -> "Calibration":
+    def fit(cls, scores: Array, y: Array, groups: Array, prevalence: Array) -> "Calibration":
+        """Many rows of a few patients say little, so the fit is drawn towards what a class-balanced classifier
+        should need: a slope of one, and the prevalence as its bias. Each patient counts once against that.
+        """
         from scipy.optimize import minimize
 
         scores, classes = scores.astype(np.float64), scores.shape[1]
-        # Platt's softened targets keep the slope finite when the classes are separable.
-        doubt = 1 / (np.bincount(y)[y] + 2)
-        targets = np.repeat(doubt[:, None] / (classes - 1), classes, axis=1)
-        targets[np.arange(len(y)), y] = 1 - doubt
+        targets, expected = _softened(y, classes)[y], np.r_[0, np.log(prevalence)]
+        pull = np.r_[SLOPE_PULL, np.full(classes, BIAS_PULL)] / patients_per_class(y, groups, classes).sum()
 
         def objective(theta: Array) -> tuple[float, Array]:
-            log_p = log_softmax(theta[0] * scores + theta[1:])
+            scaled = np.exp(theta[0]) * scores  # the slope stays positive: chance must not turn a model over
+            log_p = log_softmax(scaled + theta[1:])
             error = (np.exp(log_p) - targets) / len(y)
-            return -(targets * log_p).sum() / len(y), np.r_[(error * scores).sum(), error.sum(axis=0)]
+            loss = -(targets * log_p).sum() / len(y) + pull @ (theta - expected) ** 2 / 2
+            return loss, np.r_[(error * scaled).sum(), error.sum(axis=0)] + pull * (theta - expected)
 
-        # The slope stays positive: chance must not turn a model upside down.
-        bounds = [(1e-2, None)] + [(None, None)] * classes
-        theta = minimize(objective, np.r_[1, np.zeros(classes)], jac=True, method="L-BFGS-B", bounds=bounds).x
-        return cls(slope=theta[0], bias=theta[1:])
+        bounds = [(-10, 10)] + [(None, None)] * classes
+        theta = minimize(objective, expected, jac=True, method="L-BFGS-B", bounds=bounds).x
+        return cls(slope=np.exp(theta[0]), bias=theta[1:])
 
     def apply(self, scores: Array) -> Array:
         return softmax(self.slope * scores + self.bias)
@@ -54,20 +70,20 @@ class Decision(Part):
     """The probability from which each class is plausible."""
 
     @classmethod
-    def fit(cls, probabilities: Array, y: Array, groups: Array, positive: int | None) -> "Decision":
+    def fit(cls, probabilities: Array, y: Array, groups: Array, positive: int | None, prevalence: Array) -> "Decision":
         """From out-of-fold probabilities.
 
-        Dividing calibrated probabilities by their mean, the prevalence, maximises balanced accuracy, and is
+        Dividing calibrated probabilities by the prevalence maximises balanced accuracy, and is
         far steadier on a few patients than a search for the best cut.
         """
-        classes, prevalence = probabilities.shape[1], probabilities.mean(axis=0)
+        classes = probabilities.shape[1]
         patients = patients_per_class(y, groups, classes)
         given = probabilities[np.arange(len(y)), y]
         floors = [_floor(given[y == k] if n >= FEWEST_PATIENTS else given) for k, n in enumerate(patients)]
         return cls(
             positive=positive,
             threshold=prevalence[positive] if classes == 2 else None,
-            class_weights=(patients > 0) / prevalence,
+            class_weights=1 / prevalence,
             floors=np.array(floors),
         )
 

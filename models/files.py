@@ -1,6 +1,7 @@
 """Files in the store, which may be a folder or any other fsspec location."""
 
 import hashlib
+import os
 import uuid
 import zipfile
 from collections.abc import Callable, Iterator
@@ -15,13 +16,16 @@ from models.arrays import Array
 
 
 @contextmanager
-def writing(path: UPath) -> Iterator[IO[bytes]]:
+def writing(path: UPath, *, durable: bool = False) -> Iterator[IO[bytes]]:
     """Write a file that appears whole or not at all, even when two runs of one task write it at once."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}")
     try:
         with partial.open("wb") as file:
             yield file
+            if durable and is_local(path):
+                file.flush()
+                os.fsync(file.fileno())
         path.fs.mv(partial.path, path.path)
     finally:
         partial.unlink(missing_ok=True)
@@ -36,6 +40,15 @@ def read_array(path: UPath) -> Array:
     with path.open("rb") as file:
         array: Array = np.load(file, allow_pickle=False)
     return array
+
+
+def map_array(path: UPath) -> Array:
+    """Without reading it, where the store is a folder: its pages are then shared between processes."""
+    return np.asarray(np.load(path.path, mmap_mode="r")) if is_local(path) else read_array(path)
+
+
+def is_local(path: UPath) -> bool:
+    return path.protocol in ("", "file", "local")
 
 
 def cache_key(*facts: object) -> str:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from upath import UPath
 
-from models.classifiers.resnet50 import Resnet50
-from models.inputs.description import TableDescription
+from models.classifiers.images import ImageChoice
+from models.inputs.description import ImagesDescription, TableDescription
 from models.inputs.table_plan import plan_table
 from models.inputs.table_screen import TableScreen
 from models.pipeline import Intake
@@ -17,17 +17,21 @@ from models.shards import Map, Shards
 from models.steps.base import Step
 from models.steps.one_hot import OneHot
 from models.steps.standardize import Standardize
-from models.vision.backbone import pretrained
-from models.vision.frozen import frozen_intake, input_size, with_fallback
+from models.vision.bags import Picture
+from models.vision.engines import has_gpu
+from models.vision.frozen import full_precision, quantized
+from models.vision.pretrained import pretrained
+from models.vision.screen import ImageScreen
+from models.vision.stain import Stain
 
-SHIFT_IMAGES = 16
+SHIFT_IMAGES = 12
 
 
 @dataclass(frozen=True)
 class Front:
     intake: Intake
     columns: int
-    screen: Callable[[Shards, Map], Screen] | None
+    screen: Callable[[Shards, Map], Screen]
     steps: Sequence[Callable[[Shards, Map], Step]]
     rows_identify: bool = True
     """Whether equal rows are copies of each other."""
@@ -42,7 +46,13 @@ def table_front(table: TableDescription, set_aside: Sequence[str], missing: Mapp
     return Front(plan.intake, len(levels), screen, steps, plan.rows_identify, plan.warnings)
 
 
-def image_front(choice: Resnet50, aspect: float, images: Sequence[UPath], local: Path, cache: UPath) -> Front:
-    backbone = pretrained(choice.backbone, input_size(aspect), local, cache)
-    intake = with_fallback(frozen_intake(backbone, choice.precision, cache), images, cache)
-    return Front(intake, intake.width, None, [Standardize.fit])
+def image_front(
+    choice: ImageChoice, images: ImagesDescription, sample: Sequence[Picture], local: Path, cache: UPath
+) -> Front:
+    weights = pretrained(choice.backbone, local, cache)
+    options = {"stain": Stain() if choice.stain else None, "views": choice.views}
+    preprocessing = choice.layout(images, weights.image_size).model_copy(update=options)
+    backbone = weights.backbone(preprocessing, cache)
+    in_full = choice.precision == "f32" or choice.fine_tune or has_gpu()
+    intake = full_precision(backbone, cache) if in_full else quantized(backbone, sample, cache)
+    return Front(intake, intake.width, partial(ImageScreen.fit, images.microns_per_pixel is not None), [])

@@ -66,7 +66,7 @@ class Pipeline(Part):
 
     intake: Intake
     classes: list[str]
-    screen: OneOf[Screen] | None
+    screen: OneOf[Screen]
     steps: list[OneOf[Step]]
     classifier: OneOf[Classifier]
     calibration: Calibration | None
@@ -98,7 +98,7 @@ class Pipeline(Part):
         return self.calibration.apply(scores) if self.calibration else softmax(scores.astype(np.float64))
 
     def predict(self, x: Array) -> Predictions:
-        doubts = self.screen.inspect(x) if self.screen else {}
+        doubts = self.screen.inspect(x)
         if doubts and (refused := [row for row, doubt in doubts.items() if doubt.error]):
             x = x.copy()
             x[refused] = 0
@@ -117,9 +117,13 @@ class Pipeline(Part):
             review[row] |= doubt.review
         return Predictions(probabilities, labels, plausible, review, doubts)
 
+    def explained(self, label: int) -> int:
+        """The class that an answer with this label is explained by, unless another is asked for."""
+        return label if self.decision.positive is None else self.decision.positive
+
     def weighed(self, seed: int, shards: Shards) -> "Pipeline":
         """With a screen that knows what the finished model relies on."""
-        screen = self.screen and self.screen.weighed(self.probabilities, shards, seed)
+        screen = self.screen.weighed(self.probabilities, shards, seed)
         return self.model_copy(update={"screen": screen})
 
     def predict_shard(self, shard: Shard) -> Predictions:

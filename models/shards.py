@@ -1,7 +1,7 @@
 """Rows in the store, as shards that can be read again and again, here or across a cluster."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
@@ -10,7 +10,7 @@ import numpy as np
 from upath import UPath
 
 from models.arrays import Array
-from models.files import read_array
+from models.files import map_array
 from models.steps.base import Step
 
 Item = TypeVar("Item")
@@ -23,11 +23,31 @@ class Map(Protocol):
     def __call__(self, function: Callable[[Item], Result], items: Iterable[Item], /) -> Iterator[Result]: ...
 
 
+class Source(Protocol):
+    """Rows in the store."""
+
+    def __len__(self) -> int: ...
+
+    def read(self) -> Array: ...
+
+
+@dataclass(frozen=True)
+class RowFile:
+    path: UPath
+    rows: int
+
+    def __len__(self) -> int:
+        return self.rows
+
+    def read(self) -> Array:
+        return map_array(self.path)
+
+
 @dataclass(frozen=True)
 class Shard:
-    """Some rows of a few `.npy` files, and the steps to put them through."""
+    """Some rows of a few files, and the steps to put them through."""
 
-    files: tuple[UPath, ...]
+    files: Sequence[Source]
     keep: Array
     y: Array
     groups: Array
@@ -35,7 +55,8 @@ class Shard:
 
     @cached_property
     def x(self) -> Array:
-        x: Array = np.concatenate([read_array(file) for file in self.files])[self.keep]
+        stored = [file.read() for file in self.files]
+        x: Array = (stored[0] if len(stored) == 1 else np.concatenate(stored))[self.keep]
         for step in self.steps:
             x = step.transform(x)
         return x
@@ -50,10 +71,11 @@ class Shards:
     parts: tuple[Shard, ...]
 
     @classmethod
-    def of(cls, sources: Iterable[tuple[tuple[UPath, ...], int]], y: Array, groups: Array) -> "Shards":
-        """From each shard's files and row count, and the class and patient number of every row."""
+    def of(cls, sources: Iterable[Sequence[Source]], y: Array, groups: Array) -> "Shards":
+        """From each shard's files, and the class and patient number of every row."""
         parts, start = [], 0
-        for files, count in sources:
+        for files in sources:
+            count = sum(map(len, files))
             rows = slice(start, start + count)
             parts.append(Shard(files, np.arange(count, dtype=np.int32), y[rows], groups[rows]))
             start += count
@@ -93,6 +115,10 @@ class Shards:
             rows = np.flatnonzero(y == label)
             mask[random.permutation(rows)[: max(10, len(rows) * most // len(y))]] = True
         return self.where(mask)
+
+    def rows(self) -> Array:
+        """All rows, read by this process."""
+        return self.collect(map)
 
     def collect(self, map: Map) -> Array:
         """All rows in memory: for a bounded sample."""

@@ -8,10 +8,10 @@ import numpy as np
 
 from models.arrays import Array
 from models.classifiers.base import Classifier, Method
-from models.decision import Calibration, Decision
+from models.decision import Calibration, Decision, prevalence
 from models.evaluation.folds import assign_folds
 from models.fronts import Front
-from models.pipeline import Pipeline
+from models.pipeline import Pipeline, Predictions
 from models.screen import Screen
 from models.shards import Map, Shards
 from models.steps.base import Step
@@ -32,23 +32,39 @@ class Recipe:
     candidates: Sequence[Method]
     seed: int
 
+    @property
+    def one_at_a_time(self) -> bool:
+        """Whether the outer folds must not be fitted at once."""
+        return False
 
-def fit_pipeline(
-    recipe: Recipe, shards: Shards, map: Map, advance: Callable[[float], None] = lambda share: None
+    def fit(self, shards: Shards, map: Map, advance: Callable[[float], None]) -> tuple[Pipeline, Method]:
+        """Gives the pipeline and the candidate that won. `advance` is told each share of the work once done."""
+        return _fit_pipeline(self, shards, map, advance)
+
+    def predict(self, pipeline: Pipeline, shards: Shards, map: Map) -> Predictions:
+        return Predictions.join(map(pipeline.predict_shard, shards.parts))
+
+
+def _fit_pipeline(
+    recipe: Recipe, shards: Shards, map: Map, advance: Callable[[float], None]
 ) -> tuple[Pipeline, Method]:
-    """Gives the pipeline and the candidate that won. `advance` is told each share of the work once done."""
     most = min(MOST_CALIBRATION_ROWS, CALIBRATION_CELLS // recipe.front.intake.width)
     calibrating = shards.sample(most, recipe.seed)
     tuning = calibrating.sample(TUNING_ROWS, recipe.seed) if len(recipe.candidates) > 1 else calibrating
     share = 0.9 if tuning is calibrating else 0.45
 
-    trials = _out_of_fold(recipe, recipe.candidates, tuning, map, lambda done: advance(share * done))
-    best = int(np.argmin([Calibration.fit(scores, tuning.y).loss(scores, tuning.y) for scores in trials]))
+    def inner(methods: Sequence[Method], rows: Shards) -> Array:
+        folds = assign_folds(rows.y, rows.groups, INNER_FOLDS, recipe.seed)
+        return out_of_fold(recipe, methods, rows, folds, map, lambda done: advance(share * done))
+
+    trials = inner(recipe.candidates, tuning)
+    best = int(np.argmin([_calibrated(scores, tuning).loss(scores, tuning.y) for scores in trials]))
     method, scores = recipe.candidates[best], trials[best]
     if tuning is not calibrating:
-        [scores] = _out_of_fold(recipe, [method], calibrating, map, lambda done: advance(share * done))
-    calibration = Calibration.fit(scores, calibrating.y)
-    decision = Decision.fit(calibration.apply(scores), calibrating.y, calibrating.groups, recipe.positive)
+        [scores] = inner([method], calibrating)
+    calibration = _calibrated(scores, calibrating)
+    shares = prevalence(calibrating.y, len(recipe.classes))
+    decision = Decision.fit(calibration.apply(scores), calibrating.y, calibrating.groups, recipe.positive, shares)
 
     if len(shards.parts) == 1:
         [(screen, steps, classifier)] = map(partial(_fit_whole, recipe, method), [shards])
@@ -67,11 +83,14 @@ def fit_pipeline(
     return pipeline, method
 
 
-def _out_of_fold(
-    recipe: Recipe, methods: Sequence[Method], shards: Shards, map: Map, advance: Callable[[float], None]
+def _calibrated(scores: Array, shards: Shards) -> Calibration:
+    return Calibration.fit(scores, shards.y, shards.groups, prevalence(shards.y, scores.shape[1]))
+
+
+def out_of_fold(
+    recipe: Recipe, methods: Sequence[Method], shards: Shards, folds: Array, map: Map, advance: Callable[[float], None]
 ) -> Array:
     """Each method's scores for every row, from a fit that saw no row of that patient."""
-    folds = assign_folds(shards.y, shards.groups, INNER_FOLDS, recipe.seed)
     masks = [folds == fold for fold in np.unique(folds)]
     scores = np.empty((len(methods), len(shards), len(recipe.classes)))
     for mask, found in zip(masks, map(partial(_try, recipe, methods, shards), masks), strict=True):
@@ -82,15 +101,13 @@ def _out_of_fold(
 
 def _try(recipe: Recipe, methods: Sequence[Method], shards: Shards, held_out: Array) -> Array:
     steps, training = _fit_steps(recipe, shards.where(~held_out), map)
-    x = shards.where(held_out).through(*steps).collect(map)
+    x = shards.where(held_out).through(*steps).rows()
     return np.stack([_fit_method(recipe, method, training, map).scores(x) for method in methods])
 
 
-def _fit_whole(
-    recipe: Recipe, method: Method, shards: Shards, map: Map = map
-) -> tuple[Screen | None, list[Step], Classifier]:
+def _fit_whole(recipe: Recipe, method: Method, shards: Shards, map: Map = map) -> tuple[Screen, list[Step], Classifier]:
     steps, prepared = _fit_steps(recipe, shards, map)
-    screen = recipe.front.screen(shards, map) if recipe.front.screen else None
+    screen = recipe.front.screen(shards, map)
     return screen, steps, _fit_method(recipe, method, prepared, map)
 
 

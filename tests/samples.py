@@ -5,6 +5,7 @@ import io
 import zipfile
 
 import numpy as np
+import tifffile
 from PIL import Image
 
 from models.vision.synthetic import synthetic_images
@@ -51,13 +52,37 @@ def encoded(image, format="PNG", **options):
     return file.getvalue()
 
 
-def tile(label, seed, size=64):
+def tile_pixels(label, seed, size=64):
     """A `tumour` tile is strewn with dark dots."""
     pixels = synthetic_images(1, (size, size), seed)[0] // 2 + 120
     if label == "tumour":
         for top, left in np.random.default_rng(seed).integers(size - 3, size=(size, 2)):
             pixels[top : top + 3, left : left + 3] = 40, 10, 90
-    return encoded(pixels)
+    return pixels
+
+
+def tile(label, seed, size=64):
+    return encoded(tile_pixels(label, seed, size))
+
+
+def mosaic(rows, columns, tumours, seed=0):
+    """Normal tiles, but for those at these (row, column) places."""
+
+    def one(row, column):
+        return tile_pixels("tumour" if (row, column) in tumours else "normal", 90_000 + seed * 1000 + row * 30 + column)
+
+    return np.vstack([np.hstack([one(row, column) for column in range(columns)]) for row in range(rows)])
+
+
+def slide(pixels, microns_per_pixel=None):
+    """A pyramidal TIFF."""
+    file, scale = io.BytesIO(), {}
+    if microns_per_pixel:
+        scale = {"resolution": (1e4 / microns_per_pixel,) * 2, "resolutionunit": "CENTIMETER"}
+    with tifffile.TiffWriter(file) as tiff:
+        for level, picture in enumerate([pixels, np.asarray(Image.fromarray(pixels).reduce(4))]):
+            tiff.write(picture, tile=(128, 128), compression="zlib", subfiletype=level, metadata=None, **scale)
+    return file.getvalue()
 
 
 def tiles(patients=10, each=3, seed=0):

@@ -7,7 +7,7 @@ import polars as pl
 
 from models.arrays import Array
 from models.files import writing
-from models.pipeline import Predictions
+from models.pipeline import Pipeline, Predictions
 from workers.exports import csv_chunks
 from workers.store import Attempt
 
@@ -18,8 +18,8 @@ def write_artifact(attempt: Attempt, name: str, chunks: Iterable[bytes]) -> str:
     return name
 
 
-def write_predictions(attempt: Attempt, frames: Iterable[pl.DataFrame]) -> str:
-    return write_artifact(attempt, "predictions.csv", csv_chunks(frames))
+def write_predictions(attempt: Attempt, frames: Iterable[pl.DataFrame], name: str = "predictions.csv") -> str:
+    return write_artifact(attempt, name, csv_chunks(frames))
 
 
 def predictions_frame(
@@ -44,3 +44,14 @@ def predictions_frame(
     }
     names = {f"input_{each.name}" if each.name in columns else each.name: each for each in index}
     return pl.DataFrame(names | columns)
+
+
+def patients_frame(images: pl.DataFrame, patients: pl.Series, pipeline: Pipeline) -> pl.DataFrame:
+    """A patient's answer is from the mean of their images' probabilities."""
+    columns = [f"p_{name}" for name in pipeline.classes]
+    own = images.with_columns(patient=pl.col("patient").fill_null(patients), key=patients).drop_nulls("key")
+    means = own.group_by("key", maintain_order=True).agg(
+        pl.col("patient").first(), pl.len().alias("images"), pl.col(columns).mean(), pl.col("review").any()
+    )
+    labels = pipeline.decision.labels(means.select(columns).to_numpy())
+    return means.drop("key").insert_column(2, pl.Series("predicted", pipeline.classes).gather(labels))

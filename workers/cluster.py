@@ -6,6 +6,7 @@ Inside the gateway, the scheduler would compete with predictions for the interpr
 import json
 import logging
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -86,11 +87,14 @@ def _end_with_the_gateway() -> None:
 def _host(workers: int, folder: str) -> None:
     threading.Thread(target=_end_with_the_gateway, daemon=True).start()
     os.nice(NICENESS)
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # each mapped file of features holds one
     greeting = os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # libraries draw progress bars there
 
     import dask.config
     from distributed import LocalCluster, Security
+    from distributed.system import MEMORY_LIMIT
 
     from workers.logs import log_as_json
 
@@ -105,6 +109,7 @@ def _host(workers: int, folder: str) -> None:
         security=security,
         dashboard_address="127.0.0.1:0",
         scheduler_kwargs={"dashboard": False},
+        memory_limit=MEMORY_LIMIT // min(workers, 2),  # an even share among many would not fit one fine-tuning
         silence_logs=False,
         preload=["workers.logs"],
     )

@@ -33,6 +33,7 @@ class Order:
     request: dict[str, Any]
     store: Store
     backbones: Path
+    import_root: Path | None
     dataset: Attempt | None
     model: Attempt | None
 

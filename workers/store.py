@@ -8,6 +8,8 @@ from pathlib import Path
 
 from upath import UPath
 
+from models.files import is_local
+
 
 @dataclass(frozen=True)
 class Attempt:
@@ -62,6 +64,10 @@ class Store:
     def attempt(self, job: str, number: int) -> Attempt:
         return Attempt(self.job(job) / str(number))
 
+    def resumable(self, job: str) -> UPath:
+        """What one attempt leaves for the next. It goes when the job ends."""
+        return self.job(job) / "resumable"
+
     def discard(self, job: str, number: int) -> None:
         remove(self.attempt(job, number).folder)
 
@@ -91,7 +97,7 @@ def flush(folder: UPath) -> None:
         finally:
             os.close(descriptor)
 
-    if folder.protocol in ("", "file", "local") and folder.exists():
+    if is_local(folder) and folder.exists():
         local = Path(folder.path)
         with ThreadPoolExecutor(16) as threads:  # syncs that overlap share one commit of the disk's journal
             list(threads.map(sync, [*local.rglob("*"), local, *local.parents[:2]]))

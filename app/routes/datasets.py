@@ -14,6 +14,7 @@ from app.routes.common import Cursor, Limit, Page, Serving, Time, Wait, Writer, 
 from app.routes.files import download, form_schema, receiving
 from app.service import Service
 from models.inputs.description import Column, Finding
+from models.inputs.folders import allowed_path
 from workers.jobs.read_dataset import DatasetOptions, ReadDataset
 from workers.store import remove
 
@@ -30,6 +31,8 @@ class Dataset(BaseModel):
     columns: list[Column] | None = None
     classes: dict[str, int] | None = Field(None, description="Images: how many each class has.")
     groups: int | None = Field(None, description="Images: how many patients there are.")
+    slides: int | None = Field(None, description="Images: how many of them are whole slides.")
+    microns_per_pixel: float | None = Field(None, description="Images: the median, if each has a scale.")
     findings: list[Finding] = Field(default_factory=list)
     error: ProblemDetails | None
     created_at: Time
@@ -46,11 +49,13 @@ class Dataset(BaseModel):
     responses={202: {"model": Dataset, "description": "Still being read."}},
 )
 async def upload_dataset(request: Request, response: Response, service: Serving, _: Writer, wait: Wait = 60) -> Dataset:
-    """A CSV table; or images, loose or in a ZIP or tar, with class folders or a `labels.csv`."""
+    """A CSV table; or images and slides, loose or in a ZIP or tar, with class folders or a `labels.csv`."""
     async with receiving(request, service, DatasetOptions) as upload:
+        if path := upload.options.path:
+            await asyncio.to_thread(allowed_path, service.settings.import_root, path)
 
         def queue(db: Connection) -> None:
-            datasets.add(db, upload.job, upload.files[0])
+            datasets.add(db, upload.job, path or upload.files[0])
             jobs.add(db, upload.job, ReadDataset(files=upload.files, options=upload.options))
 
         await service.write(queue)

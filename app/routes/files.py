@@ -10,18 +10,24 @@ from typing import IO, Any, Generic, TypeVar
 import orjson
 from fastapi import Request
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from upath import UPath
 
 from app.bodies import FormReader, chunks
 from app.catalog.tables import new_id
-from app.errors import Problem, invalid
+from app.errors import Problem, validated
 from app.routes.common import FILES_SCHEMA
 from app.service import Service
 from workers.store import flush, remove
 
 CHUNK_BYTES = 1 << 20
-MEDIA_TYPES = {".csv": "text/csv", ".html": "text/html", ".zip": "application/zip"}
+MEDIA_TYPES = {
+    ".csv": "text/csv",
+    ".html": "text/html",
+    ".zip": "application/zip",
+    ".png": "image/png",
+    ".geojson": "application/geo+json",
+}
 # A report is a page with users' words in it. Should one ever slip past the escaping, it still cannot run.
 _INERT = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; sandbox"
 
@@ -74,10 +80,7 @@ def _options(model: type[Options], fields: dict[str, str]) -> Options:
             values[name] = orjson.loads(fields[name])
         except orjson.JSONDecodeError:
             raise Problem(422, f"`{name}` is not valid JSON. {model.model_fields[name].description}") from None
-    try:
-        return model.model_validate(values)
-    except ValidationError as error:
-        raise invalid(error.errors()) from None
+    return validated(model, values)
 
 
 def form_schema(model: type[BaseModel]) -> dict[str, Any]:
@@ -86,7 +89,7 @@ def form_schema(model: type[BaseModel]) -> dict[str, Any]:
         name: {"type": "string", "description": field.description, "examples": [""]}
         for name, field in model.model_fields.items()
     }
-    schema = {"type": "object", "required": ["file"], "properties": {"file": FILES_SCHEMA, **fields}}
+    schema = {"type": "object", "properties": {"file": FILES_SCHEMA, **fields}}
     return {"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": schema}}}}
 
 

@@ -13,6 +13,7 @@ from app.catalog.database import Record, page
 from app.errors import Problem, ProblemDetails
 from app.routes.common import Cursor, Limit, Page, Serving, Time, Wait, Writer, new_router
 from app.routes.files import download_file
+from models.errors import listing
 from workers.jobs import SUBMITTED
 from workers.jobs.base import DatasetJob
 
@@ -136,5 +137,5 @@ async def cancel_job(id: str, service: Serving, _: Writer) -> Job:
 async def get_artifact(id: str, name: str, service: Serving, _: Writer) -> Any:
     job = await service.read(jobs.get, id)
     if name not in job.artifacts:
-        raise Problem(404, f"The job has no such artifact. It has: {', '.join(job.artifacts) or 'none'}.")
+        raise Problem(404, f"The job has no such artifact. It has: {listing(job.artifacts) or 'none'}.")
     return await download_file(service.store.attempt(job.id, job.attempt).artifacts / name, name)

@@ -115,18 +115,26 @@ async def delete_alias(name: Name, alias: Alias, service: Serving, _: Admin) -> 
 
 @router.post("/v1/models/{name:path}/versions", status_code=201, openapi_extra=form_schema(ImportOptions))
 async def upload_version(name: Name, request: Request, response: Response, service: Serving, caller: Writer) -> Made:
-    """A Microtome checkpoint, or a torchvision or timm ResNet-50 state dict (`.safetensors`, `.pt`, `.pth`)."""
+    """A Microtome checkpoint, or a torchvision or timm ResNet-50 state dict (`.safetensors`, `.pt`, `.pth`).
+
+    Two state dicts make a mutual-learning pair.
+    """
     async with receiving(request, service, ImportOptions) as upload:
         options = upload.options
         if options.promote:
             caller.require("admin")
-        if len(upload.files) > 1:
-            raise Problem(422, "Send one `file`: a checkpoint, or one network's weights.")
+        if len(upload.files) not in (1, 2):
+            raise Problem(422, "Send a checkpoint as the `file`, or the weights of one network or of a pair.")
 
         def queue(db: Connection) -> None:
             if options.dataset:
                 options.check(datasets.description(db, options.dataset))
-            jobs.add(db, upload.job, ImportModel(model=name, options=options), dataset=options.dataset)
+            jobs.add(
+                db,
+                upload.job,
+                ImportModel(model=name, files=len(upload.files), options=options),
+                dataset=options.dataset,
+            )
 
         await service.write(queue)
     job = await service.wait_for(upload.job, None)

@@ -1,7 +1,6 @@
-"""`POST /v1/models/{ref}/predict`. The gateway calls it directly; `predictions_schema` documents it."""
+"""`/predict` and `/explain`. The gateway calls them directly; `predictions_schema` documents them."""
 
 import asyncio
-import io
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from pathlib import PurePosixPath
@@ -9,45 +8,57 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 import orjson
-from pydantic import ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 from python_multipart.multipart import parse_options_header
 from starlette.types import Receive
 
-from app.bodies import FormReader, chunks, hung_up, parse_json
-from app.errors import Problem, invalid
+from app.bodies import chunks, hung_up, parse_json, read_form
+from app.errors import Problem, invalid, validated
 from app.service import Service
 from app.serving.answers import Answer
 from app.serving.cache import Loaded
-from app.serving.predictors import MOST_RECORDS, ImagePredictor, TablePredictor, too_many_records
+from app.serving.predictors import MOST_RECORDS, Explaining, ImagePredictor, TablePredictor, too_many_records
 from models.inputs.dialect import TextOptions
 from models.inputs.images import SUFFIXES
+from models.inputs.labels import find_class
+from workers.jobs.base import Microns
 
-PREDICT_ROUTE = "/v1/models/{ref}/predict"
+ROUTES = {"/predict": "/v1/models/{ref}/predict", "/explain": "/v1/models/{ref}/explain"}
 INLINE_BYTES = 64 << 10
 MOST_HELD_BODIES = 16
 """Large bodies in memory, as a multiple of the limit for one."""
+MOST_EXPLAINED = 64
+_PNG = b"image/png"
 _JSON = b"application/json"
 _CSV = frozenset({b"text/csv", b"application/csv", b"text/tab-separated-values", b"text/plain"})
 _FORM = b"multipart/form-data"
 
+Files = list[tuple[str, bytes]]
 Call = Callable[[], list[Answer]]
 
 
-class _Kept(io.BytesIO):
-    def close(self) -> None:
-        """The form reader closes each file, and this one is read after that."""
+class ImageOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    microns_per_pixel: Microns | None = None
+    explained: str | None = Field(None, alias="class")
 
 
 class PredictionRoute:
     def __init__(self, service: Service) -> None:
         self._directory, self._models, self._threads = service.directory, service.models, service.threads
-        self._limit, self._held = service.settings.max_predict_mb << 20, 0
+        self._limit, self._held, self._vocabulary = service.settings.max_predict_mb << 20, 0, service.vocabulary
 
-    async def answer(self, ref: str, query: bytes, headers: dict[bytes, bytes], receive: Receive) -> bytes:
-        version = self._directory.version(ref)
+    async def answer(
+        self, path: str, query: bytes, headers: dict[bytes, bytes], receive: Receive
+    ) -> tuple[bytes, bytes]:
+        """Gives the media type and the body."""
+        version, explains = self._directory.version(path[11:-8]), path.endswith("/explain")
         predictor = self._models.peek(version) or await self._models.get(version)
         content_type, declared = headers.get(b"content-type", b""), headers.get(b"content-length")
         media_type = content_type if content_type == _JSON else parse_options_header(content_type)[0].lower()
+        if explains and isinstance(predictor, TablePredictor):
+            raise Problem(422, "Only image models give explanations.")
         if media_type != _JSON or not isinstance(predictor, TablePredictor):
             _check_media_type(predictor, media_type)
         elif declared and int(declared) <= INLINE_BYTES:
@@ -58,9 +69,10 @@ class PredictionRoute:
                 body += message.get("body", b"")
             records = _records(body)
             if len(records) <= predictor.most_inline:
-                return _render(predictor, await predictor.batched(records))
-            return await self._in_threads(predictor, [partial(predictor.records, records)], receive)
+                return _JSON, _render(predictor, await predictor.batched(records))
+            return _JSON, _render(predictor, await self._in_threads([partial(predictor.records, records)], receive))
 
+        overlay_only = explains and parse_options_header(headers.get(b"accept"))[0].lower() == _PNG
         pieces: list[bytes] = []
         try:
             async for piece in chunks(receive, declared, self._limit):
@@ -68,14 +80,33 @@ class PredictionRoute:
                 self._held += len(piece)
                 if self._held > MOST_HELD_BODIES * self._limit:
                     raise Problem(503, "Too many large requests are in progress. Try again shortly.")
-            calls = _calls(predictor, media_type, content_type, query, b"".join(pieces))
-            return await self._in_threads(predictor, calls, receive)
+            files, fields = _files(media_type, content_type, b"".join(pieces))
+            fields |= parse_qsl(query.decode("latin-1"))
+            if isinstance(predictor, TablePredictor):
+                calls = _table_calls(predictor, media_type, content_type, files, fields)
+            else:
+                calls = self._image_calls(predictor, files, fields, explains, overlay_only)
+            answers = await self._in_threads(calls, receive)
         finally:
             self._held -= sum(map(len, pieces))
+        if overlay_only and "error" not in answers[0]:
+            predictor.counter.inc()
+            return _PNG, answers[0]["explanation"]["png"]
+        return _JSON, _render(predictor, answers)
 
-    async def _in_threads(self, predictor: Loaded, calls: Sequence[Call], receive: Receive) -> bytes:
+    def _image_calls(
+        self, predictor: ImagePredictor, files: Files, fields: dict[str, str], explains: bool, overlay_only: bool
+    ) -> list[Call]:
+        options, classes = validated(ImageOptions, fields), predictor.pipeline.classes
+        if explains and len(files) > (most := 1 if overlay_only else MOST_EXPLAINED):
+            raise Problem(422, f"This request can explain at most {most} image(s).")
+        label = None if options.explained is None else find_class(classes, options.explained, "class")
+        explaining = Explaining(label, overlay_only, self._vocabulary) if explains else None
+        return [partial(predictor.image, content, options.microns_per_pixel, explaining) for _, content in files]
+
+    async def _in_threads(self, calls: Sequence[Call], receive: Receive) -> list[Answer]:
         found = await _unless_hung_up(self._threads.run(calls), receive)
-        return _render(predictor, [answer for answers in found for answer in answers])
+        return [answer for answers in found for answer in answers]
 
 
 def _check_media_type(predictor: Loaded, media_type: bytes) -> None:
@@ -106,31 +137,20 @@ def _records(body: bytes) -> list[Any]:
     return records
 
 
-def _calls(predictor: Loaded, media_type: bytes, content_type: bytes, query: bytes, body: bytes) -> list[Call]:
-    files, fields = [("The body", body)], {}
-    if media_type == _FORM:
-        parts: list[_Kept] = []
-        reader = FormReader(content_type, lambda number: parts.append(_Kept()) or parts[number])  # type: ignore[func-returns-value]
-        reader.feed(body)
-        form = reader.finish()
-        files, fields = (
-            [(name, part.getvalue()) for name, part in zip(form.files, parts, strict=True)],
-            form.fields,
-        )
-    if isinstance(predictor, ImagePredictor):
-        if fields:
-            raise Problem(422, "This route takes only `file` parts.")
-        return [partial(predictor.image, content) for _, content in files]
+def _files(media_type: bytes, content_type: bytes, body: bytes) -> tuple[Files, dict[str, str]]:
+    return read_form(content_type, body) if media_type == _FORM else ([("The body", body)], {})
+
+
+def _table_calls(
+    predictor: TablePredictor, media_type: bytes, content_type: bytes, files: Files, fields: dict[str, str]
+) -> list[Call]:
     if media_type == _JSON:
-        return [lambda: predictor.records(_records(body))]
+        return [lambda: predictor.records(_records(files[0][1]))]
     if any(PurePosixPath(name.lower()).suffix in SUFFIXES for name, _ in files):
         raise _not_records()
     if charset := parse_options_header(content_type)[1].get(b"charset"):
         fields.setdefault("encoding", charset.decode("latin-1"))
-    try:
-        options = TextOptions.model_validate(fields | dict(parse_qsl(query.decode("latin-1"))))
-    except ValidationError as error:
-        raise invalid(error.errors()) from None
+    options = validated(TextOptions, fields)
     return [partial(predictor.csv, name, content, options) for name, content in files]
 
 

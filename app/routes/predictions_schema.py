@@ -1,4 +1,4 @@
-"""The OpenAPI entry of the prediction route, which FastAPI does not serve."""
+"""The OpenAPI entries of the prediction routes, which FastAPI does not serve."""
 
 from typing import Any
 
@@ -6,6 +6,37 @@ from pydantic import BaseModel, Field
 
 from app.errors import ProblemDetails
 from app.routes.common import FILES_SCHEMA
+from app.routes.predictions import ROUTES
+
+
+class Heatmap(BaseModel):
+    grid: list[list[float]] = Field(description="Rows of numbers from 0 to 1 that cover the whole image.")
+    png: str = Field(description="The image with the heat laid over it, in base64.")
+
+
+class Segment(BaseModel):
+    id: int
+    supports: bool = Field(description="Whether it took the label of the regions that speak for the class.")
+    heat: float
+    difference: float = Field(description="From 0 to 1: how far its properties stand from the rest of the image.")
+    area: float = Field(description="Its share of the image.")
+    box: list[float] = Field(description="Left, top, right and bottom, as shares of the image.")
+    properties: dict[str, float]
+
+
+class Keyword(BaseModel):
+    keyword: str
+    degree: float
+    synonyms: list[str]
+    segments: list[int] = Field(description="The segments most like it, the likest first.")
+
+
+class Explanation(BaseModel):
+    explained: str = Field(alias="class")
+    heatmap: Heatmap
+    segments: list[Segment]
+    segment_grid: list[list[int]] = Field(description="Each place's segment, over the whole image.")
+    keywords: list[Keyword]
 
 
 class Prediction(BaseModel):
@@ -14,6 +45,7 @@ class Prediction(BaseModel):
     plausible: list[str] | None = Field(description="The label, and each class that cannot be ruled out.")
     review: bool = Field(description="A person should look: a second class is plausible, or the input is odd.")
     warnings: list[str]
+    explanation: Explanation | None = Field(None, description="From `/explain` only.")
 
 
 class Refusal(BaseModel):
@@ -36,39 +68,56 @@ _RECORDS = {
     "properties": {"records": {"type": "array", "minItems": 1, "items": {"type": "object"}}},
 }
 _IMAGE = {"schema": {"type": "string", "format": "binary"}}
+_FILES = {"schema": {"type": "object", "required": ["file"], "properties": {"file": FILES_SCHEMA}}}
+_IMAGE_BODIES = {"multipart/form-data": _FILES, "image/png": _IMAGE, "image/jpeg": _IMAGE}
+_TABLE_BODIES = {
+    "application/json": {"schema": _RECORDS, "example": {"records": [{"Glucose": 148, "BMI": 33.6}]}},
+    "text/csv": {"schema": {"type": "string"}, "example": "Glucose,BMI\n148,33.6\n"},
+}
+_ANSWERS = {"application/json": {"schema": {"$ref": "#/components/schemas/Predictions"}}}
 
-OPERATION: dict[str, Any] = {
-    "tags": ["Predictions"],
-    "summary": "Predict",
-    "operationId": "predict",
-    "description": "Records for a table model, or images for an image model. A bad item gets an `error` in its "
-    "place. `GET /v1/models/{ref}` lists a model's columns.",
-    "security": [{"API key": ["predict"]}],
-    "parameters": [
-        {
-            "name": "ref",
-            "in": "path",
-            "required": True,
-            "description": "`name`, `name@3` or `name@alias`.",
-            "schema": {"type": "string"},
+
+def _parameter(name: str, place: str, kind: str, description: str) -> dict[str, Any]:
+    return {
+        "name": name,
+        "in": place,
+        "required": place == "path",
+        "description": description,
+        "schema": {"type": kind},
+    }
+
+
+def _operation(name: str, description: str, takes: dict[str, Any], gives: dict[str, Any], *more: object) -> Any:
+    ref = _parameter("ref", "path", "string", "`name`, `name@3` or `name@alias`.")
+    scale = _parameter("microns_per_pixel", "query", "number", "Images: their scale, if not that of training.")
+    return {
+        "post": {
+            "tags": ["Predictions"],
+            "summary": name.title(),
+            "operationId": name,
+            "description": description,
+            "security": [{"API key": ["predict"]}],
+            "parameters": [ref, scale, *more],
+            "requestBody": {"required": True, "content": takes},
+            "responses": {"200": {"description": "One answer per item, in order.", "content": gives}},
         }
-    ],
-    "requestBody": {
-        "required": True,
-        "content": {
-            "application/json": {"schema": _RECORDS, "example": {"records": [{"Glucose": 148, "BMI": 33.6}]}},
-            "multipart/form-data": {
-                "schema": {"type": "object", "required": ["file"], "properties": {"file": FILES_SCHEMA}}
-            },
-            "text/csv": {"schema": {"type": "string"}, "example": "Glucose,BMI\n148,33.6\n"},
-            "image/png": _IMAGE,
-            "image/jpeg": _IMAGE,
-        },
-    },
-    "responses": {
-        "200": {
-            "description": "One answer per item, in order.",
-            "content": {"application/json": {"schema": {"$ref": "#/components/schemas/Predictions"}}},
-        }
-    },
+    }
+
+
+PATHS = {
+    ROUTES["/predict"]: _operation(
+        "predict",
+        "Records for a table model, or images for an image model. A bad item gets an `error` in its place. "
+        "`GET /v1/models/{ref}` lists a model's columns.",
+        _TABLE_BODIES | _IMAGE_BODIES,
+        _ANSWERS,
+    ),
+    ROUTES["/explain"]: _operation(
+        "explain",
+        "An image model's answers, each with a heat map, segments and keywords. They describe what was measured, "
+        "and are no diagnosis. `Accept: image/png` gives one image's overlay alone.",
+        _IMAGE_BODIES,
+        _ANSWERS | {"image/png": _IMAGE},
+        _parameter("class", "query", "string", "By default the positive class, or else the predicted one."),
+    ),
 }

@@ -11,10 +11,14 @@ from app.serving.batcher import Batcher
 from app.settings import CORES
 from models import checkpoint
 from models.errors import InputError
+from models.explanation.keywords import Vocabulary
 from models.inputs.dialect import TextOptions
 from models.inputs.table_intake import RecordReader, TableIntake
 from models.pipeline import Pipeline
+from models.vision.bags import as_rows
 from models.vision.intake import ImageIntake
+from models.vision.pooling import PoolingHead
+from models.vision.reader import Reading
 from workers.store import Attempt, Store
 
 MOST_RECORDS = 100_000
@@ -32,6 +36,14 @@ class Version:
     @classmethod
     def of(cls, row: Record, store: Store) -> "Version":
         return cls(row.model, row.version, f"{row.model}@{row.version}", store.attempt(row.job, row.attempt))
+
+
+@dataclass(frozen=True, slots=True)
+class Explaining:
+    label: int | None
+    """The class to explain, if one was asked for."""
+    overlay_only: bool
+    vocabulary: Vocabulary
 
 
 class Predictor:
@@ -93,16 +105,31 @@ class ImagePredictor(Predictor):
         self._reader = reader = intake.start(version.made_by.model, streams=CORES)
         precision = reader.arithmetic.precision
         self.arithmetic = {"precision": precision, "device": reader.device, "reason": reader.reason}
-        self.size += (
-            COMPILED_GROWTH
-            * (reader.arithmetic.graph.bin if reader.arithmetic.graph else intake.backbone.weights).size()
-        )
+        graph = reader.arithmetic.graph
+        self.size += COMPILED_GROWTH * sum(blob.size() for blob in ([graph.bin] if graph else intake.backbone.weights))
 
-    def image(self, content: bytes) -> list[Answer]:
+    def image(self, content: bytes, microns_per_pixel: float | None, explaining: Explaining | None) -> list[Answer]:
         try:
-            return answers(self.pipeline, self.pipeline.predict(self._reader.features(content)[None]))
+            reading = self._reader.read(content, microns_per_pixel)
         except InputError as error:
             return [refusal(str(error))]
+        predictions = self.pipeline.predict(as_rows([reading.bag]))
+        [answer] = answers(self.pipeline, predictions)
+        if explaining:
+            answer["explanation"] = self._explain(reading, int(predictions.labels[0]), explaining)
+        return [answer]
+
+    def _explain(self, reading: Reading, predicted: int, explaining: Explaining) -> dict[str, object]:
+        from models.explanation.explain import explain
+        from models.explanation.heatmap import as_png, overlay, picture_heat
+
+        pipeline, head = self.pipeline, self.pipeline.classifier
+        assert isinstance(head, PoolingHead)
+        label = pipeline.explained(predicted) if explaining.label is None else explaining.label
+        heat = picture_heat(head, self._reader.backbone.preprocessing, reading, label)
+        if explaining.overlay_only:
+            return {"png": as_png(overlay(reading.pixels, heat, reading.aspect))}
+        return {"class": pipeline.classes[label], **explain(reading, heat, explaining.vocabulary)}
 
 
 def too_many_records() -> InputError:

@@ -29,6 +29,14 @@ class Choice(BaseModel):
     def candidates(self, columns: int) -> Sequence["Method"]:
         """The fully specified methods that the inner split chooses among, the simplest first."""
 
+    def comparisons(self) -> dict[str, "Method"]:
+        """Other methods that the report scores on the same folds, by name."""
+        return {}
+
+    def described(self, winner: "Method") -> dict[str, object]:
+        """What a result says was trained."""
+        return winner.model_dump()
+
 
 class Method(Choice):
     most_rows: ClassVar[int | None] = None

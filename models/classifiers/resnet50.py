@@ -1,27 +1,36 @@
+"""A linear head on the pooled features of a whole pretrained network."""
+
 from collections.abc import Sequence
 from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from models.classifiers.base import Choice
-from models.classifiers.logistic import Logistic
+from models.classifiers.base import Method
+from models.classifiers.images import ImageChoice, OfBag, fit_on_field
+from models.inputs.description import ImagesDescription
+from models.shards import Map, Shards
+from models.vision.layout import whole_layout
+from models.vision.pooling import Pooling, PoolingHead
+from models.vision.preprocessing import Whole
 
 
-class Resnet50(Choice):
-    """A linear head on the pooled features of a frozen, pretrained ResNet-50."""
-
-    takes: ClassVar[Literal["images"]] = "images"
+class Resnet50(ImageChoice, Method):
+    reads_slides: ClassVar[bool] = False
 
     method: Literal["resnet50"] = "resnet50"
-    backbone: str = Field(
-        "resnet50.tv_in1k",
-        pattern=r"^resnet50(\.[A-Za-z0-9_]+)?$",
-        description="timm's name for the weights, or a file of that name in the backbones folder.",
-    )
-    precision: Literal["auto", "f32"] = Field(
-        "auto", description="`auto` trains, validates and serves in int8 on a CPU, and in f32 on a GPU."
-    )
     C: float | None = Field(None, gt=0, le=1e6, description="The head's inverse penalty. Tuned unless given.")
 
-    def candidates(self, columns: int) -> Sequence[Logistic]:
-        return [Logistic(C=C) for C in ([self.C] if self.C else [0.001, 0.01])]
+    def layout(self, images: ImagesDescription, fixed_size: int | None) -> Whole:
+        return whole_layout(images, fixed_size, square=self.views > 4)
+
+    @property
+    def heads(self) -> tuple[Pooling, int, bool]:
+        return "mean", 1, False
+
+    def candidates(self, columns: int) -> Sequence["Resnet50"]:
+        return [self] if self.C or self.fine_tune else [self.model_copy(update={"C": C}) for C in (0.001, 0.01)]
+
+    def fit(self, shards: Shards, classes: int, seed: int, map: Map) -> PoolingHead:
+        assert self.C
+        linear = fit_on_field(OfBag(field="mean"), self.C, shards, classes, map)
+        return PoolingHead.linear(linear.weights[:, None], linear.bias[None])

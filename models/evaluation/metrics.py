@@ -98,6 +98,13 @@ def measure(
     }
 
 
+def headline(y: Array, probabilities: Array, positive: int | None) -> dict[str, float | None]:
+    """The main scores of answering with the likeliest class."""
+    predictions = Predictions(probabilities, probabilities.argmax(axis=1), None, np.zeros(len(y), dtype=bool), {})
+    overall, _ = _Scorer(y, predictions, positive)(np.ones((1, len(y))))
+    return {name: _plain(overall[name][0]) for name in ("accuracy", "balanced_accuracy", "roc_auc")}
+
+
 def is_at_chance(metrics: dict[str, Any]) -> bool:
     interval = metrics["intervals"]["roc_auc"]
     return interval is None or interval[0] <= 0.5

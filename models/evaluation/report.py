@@ -1,8 +1,11 @@
 """The report: one self-contained page of a model's scores, holding no patient's data."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from models.evaluation.comparison import Compared
 
 SCORES = {
     "roc_auc": "ROC-AUC",
@@ -23,10 +26,21 @@ _templates.filters["figure"] = lambda value: "n/a" if value is None else f"{valu
 
 
 def render_report(
-    model: str, method: str, positive: str | None, metrics: dict[str, Any] | None, warnings: list[str]
+    model: str,
+    method: str,
+    positive: str | None,
+    metrics: dict[str, Any] | None,
+    warnings: list[str],
+    comparison: Sequence[Compared] = (),
 ) -> bytes:
     """`method` says in a sentence what the model was scored on."""
     page = _templates.get_template("report.html").render(
-        model=model, method=method, positive=positive, metrics=metrics, warnings=warnings, scores=SCORES
+        model=model,
+        method=method,
+        positive=positive,
+        metrics=metrics,
+        warnings=warnings,
+        scores=SCORES,
+        comparison=comparison,
     )
     return page.encode()

@@ -1,7 +1,7 @@
 """The outer split: the whole training procedure, run again without each fold and scored on that fold."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -13,10 +13,11 @@ from pydantic import BaseModel
 from models.arrays import Array, patients_per_class
 from models.classifiers.base import Method
 from models.errors import InputError, listing
+from models.evaluation.comparison import Compared, compare
 from models.evaluation.folds import assign_folds
 from models.pipeline import Pipeline, Predictions
 from models.shards import Map, Shards
-from models.training import Recipe, fit_pipeline
+from models.training import Recipe
 
 HOLDOUT_ROWS = 1_000_000
 FEWEST_PATIENTS = 4
@@ -44,6 +45,7 @@ class Validated:
     """The rows that were predicted, in order: all, or the holdout of a very large table."""
     folds: Array
     predictions: Predictions
+    comparison: list[Compared]
 
     @property
     def warnings(self) -> list[str]:
@@ -51,7 +53,14 @@ class Validated:
         return [f"The classifier was fitted on a sample of {most:,} rows."] if most and most < self.split.rows else []
 
 
-def validate(recipe: Recipe, shards: Shards, folds: int, map: Map, progress: Callable[[str, float], None]) -> Validated:
+def validate(
+    recipe: Recipe,
+    others: Mapping[str, Method],
+    shards: Shards,
+    folds: int,
+    map: Map,
+    progress: Callable[[str, float], None],
+) -> Validated:
     _check_enough_patients(recipe, shards, folds)
     fold = assign_folds(shards.y, shards.groups, folds, recipe.seed)
     masks = [fold == each for each in range(1 if len(shards) > HOLDOUT_ROWS else folds)]
@@ -65,23 +74,24 @@ def validate(recipe: Recipe, shards: Shards, folds: int, map: Map, progress: Cal
             progress(stage, done / (len(masks) + 1))
 
     def test(held_out: Array) -> Predictions:
-        pipeline, _ = fit_pipeline(recipe, shards.where(~held_out), map, advance)
-        return Predictions.join(map(pipeline.predict_shard, shards.where(held_out).parts))
+        pipeline, _ = recipe.fit(shards.where(~held_out), map, advance)
+        return recipe.predict(pipeline, shards.where(held_out), map)
 
     def finish() -> tuple[Pipeline, Method]:
-        pipeline, method = fit_pipeline(recipe, shards, map, advance)
+        pipeline, method = recipe.fit(shards, map, advance)
         return next(map(partial(pipeline.weighed, recipe.seed), [shards])), method
 
     # These threads mostly wait for `map`, and together keep every worker busy.
-    with ThreadPoolExecutor(len(masks) + 1) as threads:
+    with ThreadPoolExecutor(1 if recipe.one_at_a_time else len(masks) + 2) as threads:
         tests = threads.map(test, masks)
         final = threads.submit(finish)
+        compared = threads.submit(compare, others, recipe, shards, fold, map)
         predictions = Predictions.join(tests)
     rows = np.concatenate([np.flatnonzero(mask) for mask in masks])
     order, groups = rows.argsort(), len(np.unique(shards.groups))
     kind = "holdout" if len(masks) == 1 else "row" if groups == len(shards) else "group"
     split = Split(split=kind, folds=len(masks), groups=groups, rows=len(shards))
-    return Validated(*final.result(), split, rows[order], fold[rows[order]], predictions.take(order))
+    return Validated(*final.result(), split, rows[order], fold[rows[order]], predictions.take(order), compared.result())
 
 
 def _check_enough_patients(recipe: Recipe, shards: Shards, folds: int) -> None:

@@ -82,8 +82,13 @@ class ImagesDescription(_Description):
     classes: dict[str, int]
     groups: int
     without_patient: int
-    aspect: float
-    """The median of width over height."""
+    width: float
+    height: float
+    """With `width`, the median size."""
+    microns_per_pixel: float | None
+    """The median, if every picture has one."""
+    slides: int
+    slides_without_scale: int
 
 
 Description = Annotated[TableDescription | ImagesDescription, Field(discriminator="kind")]

@@ -6,20 +6,28 @@ from typing import Any
 
 import imagecodecs
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from models.errors import InputError
+from models.inputs import dicom
 
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
-SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp"})
+SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".dcm", ".svs", ".ndpi", ".scn", ".bif"}
+)
 MOST_PIXELS = 64_000_000
 _TOO_LARGE = f"The image has over {MOST_PIXELS // 1_000_000} million pixels, the limit."
+_WHOLE_SLIDE = "The file is a whole slide. Upload it as a dataset, and use a `predict` job."
 
 
 def decode(content: bytes) -> Image.Image:
     """8-bit RGB, the right way up, on white where it is transparent."""
+    if dicom.is_dicom(content):
+        return _from_dicom(content)
     try:
         image: Any = Image.open(io.BytesIO(content), formats=FORMATS)
+        if image.format == "TIFF":
+            _refuse_special_tiff(image)
         if image.width * image.height > MOST_PIXELS:
             raise InputError(_TOO_LARGE)
         if image.format == "PNG" and image.tile[0].args == "RGB" and not image.info.keys() & {"transparency", "exif"}:
@@ -35,9 +43,29 @@ def decode(content: bytes) -> Image.Image:
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise InputError(_TOO_LARGE) from None
     except UnidentifiedImageError:
-        raise InputError("The file is not an image in PNG, JPEG, TIFF, BMP or WebP.") from None
+        raise InputError("The file is not an image in PNG, JPEG, TIFF, BMP, WebP or DICOM.") from None
     except (OSError, ValueError, SyntaxError, EOFError, TypeError, IndexError, struct.error, imagecodecs.SpngError):
         raise InputError("The image is damaged or cut short.") from None
+
+
+def _refuse_special_tiff(image: Any) -> None:
+    """Pillow would give the first page of these as if it were the picture."""
+    description = str(image.tag_v2.get(ExifTags.Base.ImageDescription, ""))
+    if description.startswith("Aperio"):
+        raise InputError(_WHOLE_SLIDE)
+    if image.is_animated and ("<OME" in description or description.startswith("ImageJ")):
+        raise InputError("The TIFF is a stack of channels or planes. Export the one picture that is meant, as RGB.")
+
+
+def _from_dicom(content: bytes) -> Image.Image:
+    header = dicom.read_header(io.BytesIO(content))
+    if header.slide:
+        raise InputError(_WHOLE_SLIDE)
+    if header.frames > 1:
+        raise InputError(f"The DICOM file has {header.frames} frames. Export the one picture that is meant.")
+    if header.pixels > MOST_PIXELS:
+        raise InputError(_TOO_LARGE)
+    return Image.fromarray(dicom.read_picture(content)).convert("RGB")
 
 
 def _to_eight_bits(image: Image.Image) -> Image.Image:

@@ -66,13 +66,18 @@ def too_many_classes() -> InputError:
     )
 
 
+def find_class(classes: Sequence[str], asked: str, field: str) -> int:
+    keys = [category(name) for name in classes]
+    if category(asked) not in keys:
+        raise InputError(f"`{field}` is {asked[:80]!r}, which is none of the classes {listing(classes)}.")
+    return keys.index(category(asked))
+
+
 def find_positive(classes: Sequence[str], asked: str | None, sizes: Sequence[int] = (0, 0)) -> int | None:
     """The class asked for; else, of two, the one that is a word for disease; else the rarer, or the second."""
     keys = [category(name) for name in classes]
     if asked is not None:
-        if category(asked) not in keys:
-            raise InputError(f"`positive` is {asked!r}, which is none of the classes {listing(classes)}.")
-        return keys.index(category(asked))
+        return find_class(classes, asked, "positive")
     if len(classes) != 2:
         return None
     if keys == ["b", "m"]:

@@ -67,6 +67,9 @@ class TableIntake(Part):
     def width(self) -> int:
         return sum(max(1, len(column.categories)) for column in self.columns)
 
+    def probe_rows(self, x: Array) -> Array:
+        return x
+
     def describe(self) -> dict[str, Any]:
         return {"columns": [column.model_dump(exclude_defaults=True) for column in self.columns]}
 

@@ -45,7 +45,7 @@ class TableScreen(Screen):
         """Add each column's importance: how far the answers move when it is filled in."""
         columns = len(self.names)
         rows = int(np.clip(IMPORTANCE_CELLS // columns**2, 4, 200))
-        x = np.random.default_rng(seed).permutation(shards.sample(rows, seed).collect(map))[:rows]
+        x = np.random.default_rng(seed).permutation(shards.sample(rows, seed).rows())[:rows]
         whole, moved = probabilities(x), np.empty(columns)
         for column in range(columns):
             without = x.copy()

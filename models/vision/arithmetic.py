@@ -9,8 +9,9 @@ from models.arrays import Array
 from models.files import cache_key
 from models.parts import Part
 from models.vision.backbone import Backbone
-from models.vision.engines import Engine, OpenVinoEngine, TorchEngine
+from models.vision.engines import OpenVinoEngine, TorchEngine
 from models.vision.graphs import Graph, convert
+from models.vision.preprocessing import Engine
 
 Precision = Literal["f32", "bf16", "int8"]
 FEWEST_CHECKED = 300

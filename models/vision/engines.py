@@ -2,15 +2,11 @@
 
 import ctypes.util
 import queue
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 from models.arrays import Array
 from models.vision.backbone import Backbone
-
-Engine = Callable[[Array], Array]
-"""From 8-bit pixels [height, width, 3] to a feature map [rows, columns, channels]."""
 
 
 @cache

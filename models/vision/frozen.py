@@ -1,27 +1,31 @@
-"""Readying a pretrained backbone for a head to be trained on it."""
+"""Readying a backbone whose weights are settled, in f32 or in int8."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from upath import UPath
 
+from models.arrays import Array
 from models.inputs.images import decode
 from models.vision.arithmetic import Arithmetic, pooled
 from models.vision.backbone import Backbone
-from models.vision.engines import has_gpu
+from models.vision.bags import Picture
 from models.vision.graphs import Graph, float_graph, quantize
 from models.vision.intake import ImageIntake
 from models.vision.synthetic import synthetic_images
 
-SHORTER_SIDE = 224
-CALIBRATION_IMAGES = 24
+CALIBRATION_IMAGES = 12
 PROBE_IMAGES = 2
+MOST_INT8_ERROR = 0.2
 
 
-def input_size(aspect: float) -> tuple[int, int]:
-    """The whole image is used, in about the shape that the set's images have."""
-    longer = 32 * round(SHORTER_SIDE * min(max(aspect, 1 / aspect), 2) / 32)
-    return (SHORTER_SIDE, longer) if aspect >= 1 else (longer, SHORTER_SIDE)
+def sample_tiles(backbone: Backbone, pictures: Sequence[Picture]) -> list[Array]:
+    """The middle tile of each picture that is not a slide."""
+    preprocessing, found = backbone.preprocessing, []
+    for picture in (each for each in pictures if not each.is_slide):
+        tiles = preprocessing.tiles(preprocessing.scaled(decode(picture.path.read_bytes()), picture.microns_per_pixel))
+        found.append(tiles[len(tiles) // 2])
+    return found
 
 
 def full_precision(backbone: Backbone, cache: UPath) -> ImageIntake:
@@ -31,31 +35,25 @@ def full_precision(backbone: Backbone, cache: UPath) -> ImageIntake:
     return ImageIntake(backbone=backbone, probe_images=probe_images, validated=full)
 
 
-def frozen_intake(backbone: Backbone, precision: str, cache: UPath) -> ImageIntake:
-    """int8's ranges come from made-up pictures, so no image that is tested on has a say in them."""
-    if precision == "f32" or has_gpu():
-        return full_precision(backbone, cache)
-    size = backbone.preprocessing.size
+def quantized(backbone: Backbone, pictures: Sequence[Picture], cache: UPath) -> ImageIntake:
+    """In int8, unless that garbles this architecture's features.
+
+    Its ranges come from made-up pictures, so no image that is tested on has a say in them. `pictures` only
+    measure the constant that makes up most of its difference from f32, so that f32 can stand in for it.
+    """
+    size, full = backbone.preprocessing.size, Arithmetic(precision="f32", graph=float_graph(backbone, cache))
+    calibration = list(synthetic_images(CALIBRATION_IMAGES, size))
     graph = Graph.cached(
-        cache,
-        f"{backbone.key}-int8",
-        lambda: quantize(float_graph(backbone, cache), list(synthetic_images(CALIBRATION_IMAGES, size))),
+        cache, f"{backbone.graph_key}-int8", lambda: quantize(float_graph(backbone, cache), calibration, quick=True)
     )
-    probe_images, int8 = (
-        synthetic_images(PROBE_IMAGES, size, seed=1),
-        Arithmetic(precision="int8", graph=graph),
-    )
-    int8 = int8.recorded(int8.engine(backbone, "cpu"), probe_images)
-    return ImageIntake(backbone=backbone, probe_images=probe_images, validated=int8)
-
-
-def with_fallback(intake: ImageIntake, images: Sequence[UPath], cache: UPath) -> ImageIntake:
-    """Let an int8 model run in f32 too. Most of the difference is a constant, which these images measure."""
-    if intake.validated.precision == "f32":
-        return intake
-    backbone = intake.backbone
-    pixels = [backbone.preprocessing.pixels(decode(image.read_bytes())) for image in images]
-    full = Arithmetic(precision="f32", graph=float_graph(backbone, cache)).engine(backbone, "cpu")
-    shift = np.mean(pooled(intake.validated.engine(backbone, "cpu"), pixels) - pooled(full, pixels), axis=0)
-    fallback = Arithmetic(precision="f32", graph=None).recorded(full, intake.probe_images, shift)
-    return intake.model_copy(update={"fallback": fallback})
+    int8 = Arithmetic(precision="int8", graph=graph)
+    int8_engine, full_engine = int8.engine(backbone, "cpu"), full.engine(backbone, "cpu")
+    probe_images = synthetic_images(PROBE_IMAGES, size, seed=1)
+    int8, full = int8.recorded(int8_engine, probe_images), full.recorded(full_engine, probe_images)
+    assert int8.probes is not None and full.probes is not None
+    if np.linalg.norm(int8.probes - full.probes) > MOST_INT8_ERROR * np.linalg.norm(full.probes):
+        return ImageIntake(backbone=backbone, probe_images=probe_images, validated=full)
+    tiles = sample_tiles(backbone, pictures) or calibration
+    shift = np.mean(pooled(int8_engine, tiles) - pooled(full_engine, tiles), axis=0)
+    fallback = Arithmetic(precision="f32", graph=None, shift=shift, probes=full.probes + shift)
+    return ImageIntake(backbone=backbone, probe_images=probe_images, validated=int8, fallback=fallback)

@@ -48,15 +48,16 @@ def convert(backbone: Backbone) -> Any:
 
 
 def float_graph(backbone: Backbone, cache: UPath) -> Graph:
-    return Graph.cached(cache, f"{backbone.key}-f32", lambda: convert(backbone))
+    return Graph.cached(cache, f"{backbone.graph_key}-f32", lambda: convert(backbone))
 
 
-def quantize(graph: Graph, images: Sequence[Array]) -> Any:
+def quantize(graph: Graph, images: Sequence[Array], *, quick: bool = False) -> Any:
+    """`quick` skips the correction of biases, which a head that is trained on the result has no use for."""
     logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # or it reports the lack of a GPU
     import nncf
 
     nncf.set_log_level(logging.ERROR)
     # Without VNNI, x86 sums of 8-bit products saturate. 7-bit weights give the same answers on every CPU.
-    advanced = nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE)
+    advanced = nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE, disable_bias_correction=quick)
     calibration = nncf.Dataset([image[None] for image in images])
     return nncf.quantize(graph.read(), calibration, subset_size=len(images), advanced_parameters=advanced)

@@ -10,16 +10,18 @@ from models.arrays import Array
 from models.decision import Decision
 from models.errors import InputError
 from models.files import Blob
-from models.inputs.images import decode
 from models.pipeline import Pipeline
 from models.shards import Map
 from models.vision.arithmetic import FEWEST_CHECKED, Agreement, Arithmetic, pooled
 from models.vision.backbone import Backbone
+from models.vision.bags import Bag, Picture, as_rows
 from models.vision.engines import processor
-from models.vision.frozen import CALIBRATION_IMAGES, full_precision
+from models.vision.frozen import CALIBRATION_IMAGES, full_precision, sample_tiles
 from models.vision.graphs import Graph, quantize
 from models.vision.intake import ImageIntake
-from models.vision.preprocessing import Preprocessing
+from models.vision.pooling import PoolingHead, side_by_side
+from models.vision.preprocessing import Whole
+from models.vision.screen import ImageScreen
 from models.vision.synthetic import synthetic_images
 
 MOST_CALIBRATING = 100
@@ -28,28 +30,32 @@ BATCH = 100
 
 
 def imported_pipeline(
-    classes: list[str] | None, positive: int | None, preprocessing: Preprocessing, scratch: UPath, file: UPath
+    classes: list[str] | None, positive: int | None, preprocessing: Whole, scratch: UPath, files: Sequence[UPath]
 ) -> Pipeline:
+    """Two files make a pair, which answers with the mean of the two networks' probabilities."""
     from models.vision.state_dict import read_resnet50
 
-    weights, head = read_resnet50(file.read_bytes())
+    networks, heads = zip(*(read_resnet50(file.read_bytes()) for file in files), strict=True)
     if classes is None:
-        raise InputError(f"`classes` must be a JSON list that names the network's {len(head.bias)} outputs.")
-    if len(head.bias) != len(classes):
-        raise InputError(f"The network has {len(head.bias)} outputs, and `classes` names {len(classes)}.")
-    backbone = Backbone(architecture="resnet50", weights=Blob.write(scratch, weights), preprocessing=preprocessing)
+        raise InputError(f"`classes` must be a JSON list that names the network's {len(heads[0].bias)} outputs.")
+    for head in heads:
+        if len(head.bias) != len(classes):
+            raise InputError(f"The network has {len(head.bias)} outputs, and `classes` names {len(classes)}.")
+    weights = [Blob.write(scratch, network) for network in networks]
     return Pipeline(
-        intake=full_precision(backbone, scratch),
+        intake=full_precision(Backbone(architecture="resnet50", weights=weights, preprocessing=preprocessing), scratch),
         classes=classes,
-        screen=None,
+        screen=ImageScreen(),
         steps=[],
-        classifier=head,
+        classifier=PoolingHead.linear(
+            side_by_side(np.stack([head.weights for head in heads])), np.stack([head.bias for head in heads])
+        ),
         calibration=None,
         decision=Decision.plain(len(classes), positive),
     )
 
 
-def with_faster_arithmetic(pipeline: Pipeline, images: Sequence[UPath], scratch: UPath, map: Map) -> Pipeline:
+def with_faster_arithmetic(pipeline: Pipeline, images: Sequence[Picture], scratch: UPath, map: Map) -> Pipeline:
     """Try int8 and bf16 against f32. `images` are distinct and shuffled; none both calibrates and checks."""
     intake = pipeline.intake
     assert isinstance(intake, ImageIntake)
@@ -68,17 +74,13 @@ def with_faster_arithmetic(pipeline: Pipeline, images: Sequence[UPath], scratch:
     return pipeline.model_copy(update={"intake": intake.model_copy(update={"faster": faster})})
 
 
-def _pixels(backbone: Backbone, images: Sequence[UPath]) -> list[Array]:
-    return [backbone.preprocessing.pixels(decode(image.read_bytes())) for image in images]
-
-
-def _lowered(intake: ImageIntake, images: Sequence[UPath], scratch: UPath, precision: str) -> Arithmetic:
+def _lowered(intake: ImageIntake, images: Sequence[Picture], scratch: UPath, precision: str) -> Arithmetic:
     backbone, graph = intake.backbone, intake.validated.graph
     assert graph
     if precision == "bf16":
         bf16 = Arithmetic(precision="bf16", graph=graph)
         return bf16.recorded(bf16.engine(backbone, "cpu"), intake.probe_images)
-    pixels = _pixels(backbone, images)
+    pixels = sample_tiles(backbone, images)
     if len(pixels) < CALIBRATION_IMAGES:
         pixels += list(synthetic_images(CALIBRATION_IMAGES - len(pixels), backbone.preprocessing.size))
     int8 = Arithmetic(precision="int8", graph=Graph.cached(scratch, "int8", lambda: quantize(graph, pixels)))
@@ -87,8 +89,11 @@ def _lowered(intake: ImageIntake, images: Sequence[UPath], scratch: UPath, preci
     return int8.recorded(engine, intake.probe_images, shift)
 
 
-def _probabilities(pipeline: Pipeline, arithmetics: list[Arithmetic], images: Sequence[UPath]) -> Array:
+def _probabilities(pipeline: Pipeline, arithmetics: list[Arithmetic], images: Sequence[Picture]) -> Array:
     assert isinstance(pipeline.intake, ImageIntake)
     backbone = pipeline.intake.backbone
-    pixels = _pixels(backbone, images)
-    return np.stack([pipeline.probabilities(pooled(each.engine(backbone, "cpu"), pixels)) for each in arithmetics])
+    pixels = sample_tiles(backbone, images)
+    features = (pooled(each.engine(backbone, "cpu"), pixels) for each in arithmetics)
+    return np.stack(
+        [pipeline.probabilities(as_rows(Bag(row, row[:0], row[None]) for row in each)) for each in features]
+    )

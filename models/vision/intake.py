@@ -2,40 +2,24 @@
 
 import timeit
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import Field
 from upath import UPath
 
 from models.arrays import Array
 from models.errors import InputError
 from models.files import cache_key, remembered
-from models.inputs.images import decode
 from models.parts import Part
-from models.vision.arithmetic import Arithmetic, pooled
+from models.vision.appearance import LOOK
+from models.vision.arithmetic import Arithmetic
 from models.vision.backbone import Backbone
-from models.vision.engines import Engine, has_gpu, processor
+from models.vision.bags import Bag, as_rows
+from models.vision.engines import has_gpu, processor
+from models.vision.reader import ImageReader
 
 LEAST_SPEEDUP = 1.1
-
-
-@dataclass(frozen=True)
-class ImageReader:
-    backbone: Backbone
-    arithmetic: Arithmetic
-    device: str
-    reason: str
-    engine: Engine
-
-    @property
-    def key(self) -> str:
-        """Equal for two readers that give the same features."""
-        return cache_key(self.backbone.key, self.arithmetic.key)
-
-    def features(self, content: bytes) -> Array:
-        row: Array = pooled(self.engine, [self.backbone.preprocessing.pixels(decode(content))])[0]
-        return row
 
 
 class ImageIntake(Part):
@@ -62,6 +46,10 @@ class ImageIntake(Part):
     def probes(self) -> Array:
         assert self.validated.probes is not None
         return self.validated.probes
+
+    def probe_rows(self, features: Array) -> Array:
+        """Bags of one and of more instances."""
+        return as_rows(Bag(row, np.zeros(LOOK), features[: count + 1]) for count, row in enumerate(features))
 
     def describe(self) -> dict[str, Any]:
         return {"preprocessing": self.backbone.preprocessing.model_dump()}
@@ -114,6 +102,6 @@ class ImageIntake(Part):
             full = seconds(self.validated)
             return [full / seconds(each) if each.precision in precisions else 0 for each in agreeing]
 
-        key = cache_key(name, precisions, self.backbone.key, [each.precision for each in agreeing])
+        key = cache_key(name, precisions, self.backbone.graph_key, [each.precision for each in agreeing])
         speedups = remembered(cache / f"{key}.json", measure) if agreeing else []
         return sorted(zip(speedups, agreeing, strict=True), key=lambda pair: -pair[0])

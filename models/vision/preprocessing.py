@@ -1,3 +1,7 @@
+"""The two ways from a picture to a grid of features: resized whole, or kept at a scale and cut into tiles."""
+
+import math
+from collections.abc import Callable
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -8,21 +12,50 @@ from models.arrays import Array
 from models.errors import InputError
 from models.inputs.images import MOST_PIXELS
 from models.parts import Part
+from models.vision.stain import Stain
 
+Engine = Callable[[Array], Array]
+"""From 8-bit pixels [height, width, 3] to a feature map [rows, columns, channels]."""
+
+MOST_SCALED_PIXELS = 32_000_000
 Side = Annotated[int, Field(ge=32, le=2048)]
 Level = Annotated[float, Field(allow_inf_nan=False)]
-Spread = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 _FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
 
 
-class Preprocessing(Part):
+class _Common(Part):
+    mean: tuple[Level, Level, Level] = (0.485, 0.456, 0.406)
+    std: tuple[Positive, Positive, Positive] = (0.229, 0.224, 0.225)
+    stain: Stain | None = None
+    views: int = Field(1, ge=1, le=8)
+
+    def normalized(self, pixels: Array) -> Array:
+        return self.stain.normalize(pixels) if self.stain else pixels
+
+    def viewed(self, engine: Engine, tile: Array) -> Array:
+        """[views, rows, columns, channels], each map turned back to lie as the tile does."""
+        if self.views == 1:
+            return engine(tile)[None]
+        return np.stack([_turned_back(engine(turned(tile, view)), view) for view in range(self.views)])
+
+
+def turned(pixels: Array, view: int) -> Array:
+    """The eight flips and rotations. The first four keep the shape."""
+    flipped = pixels[:: -1 if view & 2 else 1, :: -1 if view & 1 else 1]
+    return np.ascontiguousarray(flipped.swapaxes(0, 1) if view & 4 else flipped)
+
+
+def _turned_back(grid: Array, view: int) -> Array:
+    return turned(grid.swapaxes(0, 1) if view & 4 else grid, view & 3)
+
+
+class Whole(_Common):
     """torchvision's `Resize`, `CenterCrop` and `Normalize`. The defaults are its ImageNet recipe."""
 
     resize: Side | tuple[Side, Side] = Field(256, description="The shorter side, or [height, width].")
     crop: Side | None = Field(224, description="The side of the square in the centre; null for all.")
     interpolation: Literal["bilinear", "bicubic"] = "bilinear"
-    mean: tuple[Level, Level, Level] = (0.485, 0.456, 0.406)
-    std: tuple[Spread, Spread, Spread] = (0.229, 0.224, 0.225)
 
     @model_validator(mode="after")
     def _gives_one_size(self) -> Self:
@@ -30,6 +63,8 @@ class Preprocessing(Part):
             raise ValueError("without a `crop`, `resize` must be [height, width]")
         if self.crop and self.crop > np.min(self.resize):
             raise ValueError("`crop` cannot be larger than `resize`")
+        if self.views > 4 and len(set(self.size)) > 1:
+            raise ValueError("more than four `views` need a square input")
         return self
 
     @property
@@ -40,8 +75,7 @@ class Preprocessing(Part):
         assert isinstance(self.resize, tuple)
         return self.resize
 
-    def pixels(self, image: Image.Image) -> Array:
-        """Still 8-bit: the network scales them itself."""
+    def scaled(self, image: Image.Image, microns_per_pixel: float | None) -> Array:
         if isinstance(self.resize, int):
             shorter = min(image.size)
             height, width = self.resize * image.height // shorter, self.resize * image.width // shorter
@@ -49,8 +83,80 @@ class Preprocessing(Part):
             height, width = self.resize
         if height * width > MOST_PIXELS:
             raise InputError("The image is too long and thin to be resized.")
+        # Resizing only the part that the crop keeps would round otherwise, and move answers by over 1e-3.
+        return np.asarray(image.resize((width, height), _FILTERS[self.interpolation]))
+
+    def window(self, pixels: Array) -> tuple[slice, slice]:
+        """The part of the scaled picture that the network sees."""
         rows, columns = self.size
-        top, left = round((height - rows) / 2), round((width - columns) / 2)
-        # Resizing only the part that is kept rounds a few pixels otherwise, which moves answers by over 1e-3.
-        resized = image.resize((width, height), _FILTERS[self.interpolation])
-        return np.asarray(resized.crop((left, top, left + columns, top + rows)))
+        top, left = round((pixels.shape[0] - rows) / 2), round((pixels.shape[1] - columns) / 2)
+        return slice(top, top + rows), slice(left, left + columns)
+
+    def tiles(self, pixels: Array) -> list[Array]:
+        return [np.ascontiguousarray(self.normalized(pixels)[self.window(pixels)])]
+
+    def grid(self, engine: Engine, pixels: Array) -> Array:
+        return self.viewed(engine, self.tiles(pixels)[0])
+
+
+class Tiling(_Common):
+    """Any picture is brought to the scale of the training images, so a larger one is more tissue."""
+
+    tile: tuple[Side, Side]
+    cell: int = Field(ge=8, description="The side of an instance, in the network's pixels.")
+    zoom: Positive = Field(description="The network's pixels per pixel of a training image.")
+    microns_per_pixel: Positive | None = Field(description="Of the network's pixels, if training knew it.")
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.tile
+
+    def zoom_for(self, microns_per_pixel: float | None) -> float:
+        return microns_per_pixel / self.microns_per_pixel if microns_per_pixel and self.microns_per_pixel else self.zoom
+
+    def scaled(self, image: Image.Image, microns_per_pixel: float | None) -> Array:
+        """To the nearest whole number of cells."""
+        zoom, cell = self.zoom_for(microns_per_pixel), self.cell
+        width, height = (max(1, round(side * zoom / cell)) * cell for side in image.size)
+        if max(width, self.tile[1]) * max(height, self.tile[0]) > MOST_SCALED_PIXELS:
+            raise InputError(
+                f"At the model's scale the image has over {MOST_SCALED_PIXELS // 1_000_000} million pixels, "
+                "the limit. Save it as a pyramidal TIFF, and use a `predict` job."
+            )
+        return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
+
+    def window(self, pixels: Array) -> tuple[slice, slice]:
+        return slice(0, pixels.shape[0]), slice(0, pixels.shape[1])
+
+    def _corners(self, pixels: Array) -> list[tuple[int, int]]:
+        """The last tile of a row or column ends at the edge, and so overlaps the one before."""
+        tops, lefts = (
+            [min(step * side, max(0, length - side)) for step in range(math.ceil(length / side))]
+            for length, side in zip(pixels.shape, self.tile, strict=False)
+        )
+        return [(top, left) for top in tops for left in lefts]
+
+    def tiles(self, pixels: Array) -> list[Array]:
+        (height, width), normalized = self.tile, self.normalized(pixels)
+        if pixels.shape[0] < height or pixels.shape[1] < width:
+            lacking = [
+                (0, max(0, side - length)) for side, length in zip((height, width, 3), pixels.shape, strict=True)
+            ]
+            normalized = np.pad(normalized, lacking, mode="symmetric")
+        return [
+            np.ascontiguousarray(normalized[top : top + height, left : left + width])
+            for top, left in self._corners(pixels)
+        ]
+
+    def grid(self, engine: Engine, pixels: Array) -> Array:
+        """In float16, as the features of a dataset are kept."""
+        grid = None
+        for (top, left), tile in zip(self._corners(pixels), self.tiles(pixels), strict=True):
+            maps = self.viewed(engine, tile)
+            if grid is None:
+                shape = (self.views, pixels.shape[0] // self.cell, pixels.shape[1] // self.cell, maps.shape[3])
+                grid = np.empty(shape, np.float16)
+            place = grid[:, top // self.cell :, left // self.cell :][:, : maps.shape[1], : maps.shape[2]]
+            place[...] = maps[:, : place.shape[1], : place.shape[2]]
+        assert grid is not None
+        return grid

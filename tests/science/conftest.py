@@ -1,17 +1,21 @@
 import itertools
+import typing
 
 import numpy as np
 import pytest
 from upath import UPath
 
+from models.classifiers.choices import AnyChoice
 from models.evaluation.validation import validate
 from models.files import write_array
 from models.fronts import Front
 from models.inputs.table_intake import Feature, TableIntake
 from models.inputs.table_screen import TableScreen
-from models.shards import Shards
+from models.shards import RowFile, Shards
 from models.steps.standardize import Standardize
 from models.training import Recipe
+
+CHOICES = typing.get_args(typing.get_args(AnyChoice)[0])
 
 
 @pytest.fixture
@@ -22,7 +26,7 @@ def sharded(tmp_path):
         sources = []
         for rows in np.array_split(x, parts):
             write_array(file := UPath(tmp_path, f"{next(numbers)}.npy"), rows)
-            sources.append(((file,), len(rows)))
+            sources.append([RowFile(file, len(rows))])
         return Shards.of(sources, np.asarray(y, dtype=np.int32), np.arange(len(y)) if groups is None else groups)
 
     return make
@@ -35,7 +39,7 @@ def validated(sharded):
         front = Front(intake, x.shape[1], lambda shards, map: TableScreen.fit(intake, shards, map), [Standardize.fit])
         classes = [str(label) for label in range(int(max(y)) + 1)]
         recipe = Recipe(front, classes, 1 if len(classes) == 2 else None, choice.candidates(x.shape[1]), seed)
-        return validate(recipe, sharded(x, y, groups, parts), 5, map, lambda stage, fraction: None)
+        return validate(recipe, {}, sharded(x, y, groups, parts), 5, map, lambda stage, fraction: None)
 
     return run
 

@@ -4,9 +4,11 @@ from upath import UPath
 
 from models.errors import InputError
 from models.vision.arithmetic import Agreement, pooled
-from models.vision.backbone import pretrained
+from models.vision.bags import Picture
 from models.vision.engines import has_gpu
-from models.vision.frozen import frozen_intake, full_precision, with_fallback
+from models.vision.frozen import full_precision, quantized
+from models.vision.preprocessing import Tiling, Whole
+from models.vision.pretrained import pretrained
 from tests.samples import tile
 
 
@@ -17,17 +19,15 @@ def cache(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def backbone(cache):
-    return pretrained("resnet50.tv_in1k", (96, 96), cache / "none", cache)
+    return pretrained("resnet50.tv_in1k", cache / "none", cache).backbone(Whole(resize=96, crop=96), cache)
 
 
 @pytest.fixture(scope="module")
 def int8(backbone, cache):
-    if has_gpu():
-        pytest.skip("With a GPU, models are trained in f32.")
     images = [cache / f"{seed}.png" for seed in range(8)]
     for seed, image in enumerate(images):
         image.write_bytes(tile("tumour", seed))
-    return with_fallback(frozen_intake(backbone, "auto", cache), images, cache)
+    return quantized(backbone, [Picture(image) for image in images], cache)
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
@@ -46,7 +46,8 @@ def test_where_int8_fails_its_probes_shifted_f32_stands_in(int8, cache):
     assert (own.arithmetic.precision, fallback.arithmetic.precision) == ("int8", "f32")
     assert len({own.key, fallback.key, full.key}) == 3
     expected, shifted, plain = (
-        np.stack([reader.features(tile("tumour", seed)) for seed in range(20, 26)]) for reader in (own, fallback, full)
+        np.stack([reader.read(tile("tumour", seed)).bag.mean for seed in range(20, 26)])
+        for reader in (own, fallback, full)
     )
     assert np.linalg.norm(shifted - expected) < np.linalg.norm(plain - expected)
     with pytest.raises(InputError, match="probe images"):
@@ -84,6 +85,20 @@ def test_weights_come_from_a_local_file_when_there_is_one(backbone, cache, tmp_p
     import torchvision
 
     safetensors.torch.save_file(torchvision.models.resnet50().state_dict(), tmp_path / "resnet50.tv_in1k.safetensors")
-    assert pretrained("resnet50.tv_in1k", (96, 96), tmp_path, cache).weights.sha256 != backbone.weights.sha256
+    assert pretrained("resnet50.tv_in1k", tmp_path, cache).sha256 != backbone.weights[0].sha256
     with pytest.raises(InputError, match="no pretrained weights named"):
-        pretrained("resnet50.absent", (96, 96), tmp_path, cache)
+        pretrained("resnet50.absent", tmp_path, cache)
+
+
+@pytest.mark.parametrize(("architecture", "channels"), [("convnext_atto", 280), ("vit_tiny_patch16_224", 192)])
+def test_any_timm_architecture_gives_a_grid_of_cells(architecture, channels, tmp_path):
+    import safetensors.torch
+    import timm
+
+    safetensors.torch.save_file(
+        timm.create_model(architecture).state_dict(), tmp_path / f"{architecture}.own.safetensors"
+    )
+    weights, cache = pretrained(f"{architecture}.own", tmp_path, UPath(tmp_path)), UPath(tmp_path)
+    tiling = Tiling(tile=(weights.image_size or 64,) * 2, cell=32, zoom=1, microns_per_pixel=None)
+    reading = full_precision(weights.backbone(tiling, cache), cache).start(cache).read(tile("tumour", 0, size=96))
+    assert reading.grid.shape == (1, 3, 3, channels)

@@ -1,6 +1,4 @@
-"""The contract that every classifier keeps, and each one's agreement with scikit-learn."""
-
-import typing
+"""The contract that every table classifier keeps, and each one's agreement with scikit-learn."""
 
 import numpy as np
 import pytest
@@ -10,13 +8,12 @@ from upath import UPath
 
 from models import checkpoint
 from models.arrays import softmax
-from models.classifiers import AnyChoice
 from models.classifiers.logistic import Logistic
 from models.classifiers.svm import Svm
-from tests.science.conftest import blobs
+from tests.science.conftest import CHOICES, blobs
 
 
-@pytest.fixture(params=typing.get_args(typing.get_args(AnyChoice)[0]))
+@pytest.fixture(params=[each for each in CHOICES if each.takes == "table"])
 def choice(request):
     return request.param()
 

@@ -7,9 +7,11 @@ from torchvision import transforms
 
 from models.errors import InputError
 from models.inputs import image_labels
+from models.inputs.copies import first_copies, thumbprint
 from models.inputs.dialect import TextOptions
 from models.inputs.images import decode
-from models.vision.preprocessing import Preprocessing
+from models.vision.preprocessing import Tiling, Whole
+from models.vision.stain import Stain
 from models.vision.synthetic import synthetic_images
 from tests.samples import encoded
 
@@ -53,7 +55,7 @@ def test_too_many_pixels_are_refused_before_decoding():
 def test_preprocessing_is_torchvisions(size):
     image = Image.fromarray(synthetic_images(1, size)[0])
     expected = np.asarray(transforms.CenterCrop(224)(transforms.Resize(256)(image)))
-    np.testing.assert_array_equal(Preprocessing().pixels(image), expected)
+    np.testing.assert_array_equal(Whole().tiles(Whole().scaled(image, None))[0], expected)
 
 
 @pytest.mark.parametrize(
@@ -87,3 +89,38 @@ def test_a_sheet_may_write_names_loosely_but_not_ambiguously():
         listed("file,label\n1.png,x\n")
     with pytest.raises(InputError, match="line 3: this image already has another label"):
         listed("file,label\n2.png,x\n2.png,y\n")
+
+
+@pytest.mark.parametrize("views", [1, 8])
+@pytest.mark.parametrize("size", [(64, 64), (32, 160), (224, 96)])
+def test_tiles_and_views_join_into_the_grid_of_the_whole_picture(size, views):
+    def cell_means(tile):
+        assert tile.shape == (64, 64, 3)
+        return tile.reshape(2, 32, 2, 32, 3).mean(axis=(1, 3))
+
+    pixels = synthetic_images(1, size)[0]
+    grid = Tiling(tile=(64, 64), cell=32, zoom=1, microns_per_pixel=None, views=views).grid(cell_means, pixels)
+    expected = pixels.reshape(size[0] // 32, 32, size[1] // 32, 32, 3).mean(axis=(1, 3))
+    np.testing.assert_allclose(grid, np.broadcast_to(expected, (views, *expected.shape)), rtol=1e-3)
+
+
+def test_a_model_keeps_its_scale():
+    tiling, image = Tiling(tile=(64, 64), cell=32, zoom=0.5, microns_per_pixel=1), Image.new("RGB", (640, 256))
+    assert [tiling.scaled(image, scale).shape[:2] for scale in (None, 0.5, 0.25)] == [(128, 320), (128, 320), (64, 160)]
+    with pytest.raises(InputError, match="32 million pixels"):
+        tiling.scaled(image, 20)
+
+
+def test_stain_normalisation_undoes_a_tint_and_leaves_glass_alone():
+    pixels = (synthetic_images(1, (96, 96), seed=3)[0] * 0.5 + 20).astype(np.uint8)
+    tinted = (pixels * [1.0, 0.8, 0.9]).astype(np.uint8)
+    first, second = (Stain().normalize(each).astype(int) for each in (pixels, tinted))
+    assert np.abs(first - second).mean() < np.abs(pixels.astype(int) - tinted).mean() / 3
+    glass = np.full((96, 96, 3), 240, np.uint8)
+    np.testing.assert_array_equal(Stain().normalize(glass), glass)
+
+
+def test_copies_are_found_in_another_format_and_size():
+    pictures = [Image.fromarray(pixels) for pixels in synthetic_images(6, (192, 192))]
+    pictures += [decode(encoded(pictures[2], "JPEG", quality=80)), pictures[4].resize((96, 96), Image.Resampling.BOX)]
+    assert first_copies([*map(thumbprint, pictures)]).tolist() == [0, 1, 2, 3, 4, 5, 2, 4]

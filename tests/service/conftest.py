@@ -1,15 +1,17 @@
 import numpy as np
 import pytest
 
-from tests.samples import clinic, to_csv
+from tests.samples import clinic, tiles, to_csv, zipped
 from tests.service.server import Server
 
+PATIENT = {"group_pattern": r"case\d+"}
 QUICK = {"label": "Outcome", "classifier": {"method": "logistic", "C": 1}}
 
 
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("server")) as running:
+    (allowed := (folder := tmp_path_factory.mktemp("server")) / "allowed").mkdir()
+    with Server(folder, import_root=str(allowed)) as running:
         yield running
 
 
@@ -22,6 +24,17 @@ def table(server):
 def trained(server, table):
     """The job that made the model `clinic`."""
     return server.run("train", dataset=table, label="Outcome", model="clinic", classifier={"method": "svm"})
+
+
+@pytest.fixture(scope="session")
+def images(server):
+    return server.dataset(zipped(tiles()), "tiles.zip", microns_per_pixel="0.5")
+
+
+@pytest.fixture(scope="session")
+def tissue(server, images):
+    """The job that made the model `tissue`."""
+    return server.run("train", dataset=images, model="tissue", **PATIENT)
 
 
 def slow_training(server, model, cost=1e5):

@@ -3,8 +3,9 @@ import tarfile
 
 import polars as pl
 import pytest
+from PIL import Image
 
-from tests.samples import clinic, from_csv, tile, tiles, to_csv, zipped
+from tests.samples import clinic, encoded, from_csv, tile, tiles, to_csv, zipped
 from tests.service.conftest import QUICK
 from tests.service.server import problem, until
 
@@ -94,7 +95,7 @@ def test_loose_images_and_a_tar_with_a_sheet(server):
         ("a.csv", b"a,b\n1,2\n", {"encoding": "rot13"}, "not a known text encoding"),
         ("a.png", b"not a picture", {}, "No image could be read"),
         ("a.zip", zipped({"a.png": tile("normal", 0)})[:200], {}, "damaged or cut short"),
-        ("a.zip", zipped({"notes.txt": b"x"}), {}, "holds no PNG"),
+        ("a.zip", zipped({"notes.txt": b"x"}), {}, "holds no image"),
         ("a.png", tile("normal", 0), {"group_pattern": "("}, "not a regular expression"),
         ("a.png", tile("normal", 0), {"group_pattern": r"\d"}, "finds no patient"),
     ],
@@ -141,3 +142,15 @@ def test_deleting_removes_every_row_and_keeps_the_model(server):
     assert server.job(job["id"])["artifacts"] == ["report.html"]
     assert not any(b"R77x00" in file.read_bytes() for file in server.data.glob("store/**/*") if file.is_file())
     assert server.answer("orphan", records[0])["label"] in ("Yes", "No")
+
+
+def test_copies_under_two_patients_are_found_and_share_a_fold_but_blank_tiles_do_not(server):
+    files, blank = tiles(), encoded(Image.new("RGB", (64, 64), "white"))
+    files["tumour/case003_7.jpg"] = encoded(Image.open(io.BytesIO(files["normal/case000_0.png"])), "JPEG", quality=97)
+    files |= {"normal/case002_8.png": blank, "normal/case004_8.png": blank}
+    dataset = server.upload(zipped(files), "set.zip", group_pattern=r"case\d+").json()
+    [finding] = dataset["findings"]
+    assert "'tumour/case003_7.jpg' are copies of one picture, under different labels and patients" in finding["message"]
+    job = server.run("train", dataset=dataset["id"], model="copies", classifier={"method": "mil"})
+    folds = {row["patient"]: row["fold"] for row in from_csv(server.artifact(job, "predictions.csv"))}
+    assert (folds["case000"], job["result"]["validation"]["groups"]) == (folds["case003"], 9)

@@ -3,30 +3,22 @@ import json
 import os
 import socket
 
+import numpy as np
 import pytest
 import safetensors.torch
 import timm
 import torch
 import torchvision
 from PIL import Image
+from sklearn.datasets import load_sample_image
 
 from models.vision.engines import has_gpu
 from models.vision.synthetic import synthetic_images
 from tests.samples import RECORD, encoded, from_csv, tile, tiles, zipped
+from tests.service.conftest import PATIENT
 from tests.service.server import KEY, problem, until
 
 CLASSES = ["a", "b", "c"]
-PATIENT = {"group_pattern": r"case\d+"}
-
-
-@pytest.fixture(scope="module")
-def images(server):
-    return server.dataset(zipped(tiles()), "tiles.zip")
-
-
-@pytest.fixture(scope="module")
-def tissue(server, images):
-    return server.run("train", dataset=images, model="tissue", **PATIENT)
 
 
 @pytest.fixture(scope="module")
@@ -181,3 +173,61 @@ def test_a_file_that_is_more_or_less_than_weights_is_refused(server, network, tm
     assert not (tmp_path / "made").exists()
     assert "3 outputs" in problem(upload(server, "refused", pickled(weights), classes='["a", "b"]'), 422)
     assert server.get("/v1/models/refused").status_code == 404
+
+
+def test_the_default_is_mutual_learning_and_the_report_compares_it(server, tissue):
+    result, report = tissue["result"], server.artifact(tissue, "report.html")
+    assert (result["classifier"]["method"], len(result["comparison"])) == ("dml", 6)
+    for name in ("Two mutual peers", "Two independent peers", "max pooling", "Colour statistics alone"):
+        assert name in report
+
+
+@pytest.mark.parametrize(
+    "classifier", [{"method": "resnet50", "backbone": "resnet18.a1_in1k"}, {"method": "mil", "views": 8, "stain": True}]
+)
+def test_other_methods_and_options(server, images, classifier):
+    result = server.run("train", dataset=images, model="other", classifier=classifier, promote=True, **PATIENT)[
+        "result"
+    ]
+    assert result["metrics"]["accuracy"] > 0.85
+    assert server.answer("other", tile("tumour", 999))["label"] == "tumour"
+    blank = server.answer("other", encoded(Image.new("RGB", (64, 64), (241, 240, 243))))
+    assert (blank["review"], blank["warnings"]) == (True, ["No tissue was found: the picture is blank."])
+
+
+def test_a_picture_that_is_no_tissue_asks_for_review(server, tissue):
+    photo = server.answer("tissue", encoded(load_sample_image("flower.jpg")))
+    assert photo["review"]
+    assert "unlike the tissue" in photo["warnings"][0]
+    assert server.answer("tissue", tile("tumour", 999))["warnings"] == []
+
+
+def test_a_pair_of_networks_answers_with_their_mean(server, network):
+    other = {name: value.flip(0) if name.startswith("fc") else value for name, value in network.state_dict().items()}
+    other["conv1.weight"] = 0.8 * other["conv1.weight"]
+    files = [safetensors.torch.save(each) for each in (network.state_dict(), other)]
+    fields = {"classes": json.dumps(CLASSES), "preprocessing": json.dumps({"resize": 64, "crop": 64})}
+    for sent in ([files[0]], [files[1]], files):
+        server.post("/v1/models/pair/versions", files=[("file", each) for each in sent], data=fields).raise_for_status()
+    first, second, pair = (server.answer(f"pair@{n}", tile("tumour", 1))["probabilities"] for n in (1, 2, 3))
+    assert first != pytest.approx(second, abs=0.01)
+    assert pair == pytest.approx({name: (first[name] + second[name]) / 2 for name in CLASSES}, abs=1e-4)
+
+
+def test_the_heat_of_imported_weights_is_grad_cam(server, network):
+    upload(server, "cam", safetensors.torch.save(network.state_dict())).raise_for_status()
+    pixels, kept = synthetic_images(1, (256, 448))[0], []
+    with network.layer4.register_forward_hook(lambda module, inputs, output: kept.append(output)):
+        logits = network(torchvision.models.ResNet50_Weights.IMAGENET1K_V1.transforms()(Image.fromarray(pixels))[None])
+    [gradient] = torch.autograd.grad(logits[0, 1], kept)
+    cam = (gradient.mean(dim=(2, 3), keepdim=True) * kept[0]).sum(dim=1)[0].relu().detach().numpy()
+
+    def grid(picture):
+        response = server.post("/v1/models/cam/explain", params={"class": "b"}, content=encoded(picture))
+        return np.array(response.json()["predictions"][0]["explanation"]["heatmap"]["grid"])
+
+    wide = grid(pixels)
+    assert wide.shape == (8, 14)
+    assert not wide[:, :2].any()  # the crop hid the sides
+    upload(server, "cam", safetensors.torch.save(network.state_dict()), promote="true", preprocessing='{"resize": 224}')
+    np.testing.assert_allclose(grid(pixels[16:240, 112:336]), cam / cam.max(), atol=1e-3)

@@ -150,7 +150,7 @@ def test_a_predict_job_answers_as_the_online_route_does(server, trained):
     records[7]["Glucose"], records[8]["Pain"] = "high", "Unbearable"
     job = server.run("predict", dataset=server.dataset(records), model="clinic")
     rows = from_csv(server.artifact(job, "predictions.csv"))
-    assert job["result"] == {"rows": 50, "errors": 1, "model": "clinic", "version": 1}
+    assert job["result"].items() >= {"rows": 50, "errors": 1, "model": "clinic", "version": 1}.items()
     assert [(row["id"], row["truth"]) for row in rows] == [(row["id"], row["Outcome"]) for row in records]
     for row, answer in zip(rows, server.predict("clinic", *records).json()["predictions"], strict=True):
         if "error" in answer:

@@ -6,11 +6,13 @@ import polars as pl
 from upath import UPath
 
 from models.arrays import Array
+from models.classifiers.base import Classifier
 from models.evaluation.patients import Patients
 from models.files import writing
 from models.inputs.description import Description
 from models.pipeline import Intake
-from models.shards import Map
+from models.shards import Map, Source
+from workers.context import Context
 
 DESCRIPTION = "description.json"
 
@@ -19,7 +21,7 @@ DESCRIPTION = "description.json"
 class Extracted:
     """A dataset as an intake's rows of numbers."""
 
-    sources: list[tuple[tuple[UPath, ...], int]]
+    sources: list[Sequence[Source]]
     hashes: Array
     """Equal for copies."""
     unreadable: list[tuple[int, str]]
@@ -43,7 +45,8 @@ class StoredDataset(ABC):
         """From the column, or else from wherever they can be found."""
 
     @abstractmethod
-    def extract(self, intake: Intake, scratch: UPath, cache: UPath, map: Map) -> Extracted: ...
+    def extract(self, intake: Intake, scorer: Classifier | None, context: Context, stage: Map) -> Extracted:
+        """`scorer` is the classifier that the rows are for, if it is already trained."""
 
 
 def write_frame(path: UPath, frame: pl.DataFrame) -> None:

@@ -10,6 +10,7 @@ import polars as pl
 from upath import UPath
 
 from models.arrays import Array
+from models.classifiers.base import Classifier
 from models.evaluation.fingerprints import hash_rows
 from models.evaluation.patients import Patients, find_patients
 from models.files import write_array
@@ -21,7 +22,8 @@ from models.inputs.names import match_columns
 from models.inputs.profile import ColumnProfiler, findings
 from models.inputs.table_intake import TableIntake
 from models.pipeline import Intake
-from models.shards import Map
+from models.shards import Map, RowFile
+from workers.context import Context
 from workers.datasets.base import Extracted, StoredDataset, read_frame, write_description, write_frame
 
 
@@ -93,17 +95,17 @@ class StoredTable(StoredDataset):
             return Patients.read(self._read([column]).to_series(), column, pattern)
         return find_patients(self._read([name for name in self._identifiers if name != label]))
 
-    def extract(self, intake: Intake, scratch: UPath, cache: UPath, map: Map) -> Extracted:
+    def extract(self, intake: Intake, scorer: Classifier | None, context: Context, stage: Map) -> Extracted:
         assert isinstance(intake, TableIntake)
         sizes = self.description.parts
-        files = [scratch / f"rows-{number}.npy" for number in range(len(sizes))]
-        found = list(map(partial(_extract, intake), zip(self._parts, files, strict=True)))
+        files = [context.attempt.scratch / f"rows-{number}.npy" for number in range(len(sizes))]
+        found = list(stage(partial(_extract, intake), zip(self._parts, files, strict=True)))
         unreadable = [
             (sum(sizes[:number]) + row, intake.names[column])
             for number, (_, places) in enumerate(found)
             for row, column in places
         ]
-        sources = [((file,), size) for file, size in zip(files, sizes, strict=True)]
+        sources = [[RowFile(file, size)] for file, size in zip(files, sizes, strict=True)]
         return Extracted(list(sources), np.concatenate([hashes for hashes, _ in found]), unreadable)
 
 

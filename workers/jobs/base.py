@@ -27,6 +27,7 @@ def _is_linear_regex(pattern: str) -> str:
 
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")]
+Microns = Annotated[float, Field(ge=0.01, le=20)]
 Pattern = Annotated[str, Field(min_length=1, max_length=500), AfterValidator(_is_linear_regex)]
 Cell = Annotated[
     str,

@@ -14,8 +14,8 @@ from models.inputs.cells import fold
 from models.inputs.description import Description, ImagesDescription
 from models.inputs.labels import find_positive
 from models.vision.arithmetic import FEWEST_CHECKED
-from models.vision.imported import imported_pipeline, with_faster_arithmetic
-from models.vision.preprocessing import Preprocessing
+from models.vision.imported import MOST_CALIBRATING, MOST_CHECKED, imported_pipeline, with_faster_arithmetic
+from models.vision.preprocessing import Whole
 from workers.context import Context
 from workers.jobs.base import Cell, Job, Name, NewVersion, Outcome
 from workers.store import Attempt
@@ -30,7 +30,7 @@ class ImportOptions(BaseModel):
         description="Weights: a JSON list of the class names, in the order of the outputs.",
     )
     positive: str | None = Field(None, description="Weights: the class that means disease.")
-    preprocessing: Preprocessing | None = Field(
+    preprocessing: Whole | None = Field(
         None, description="Weights: a JSON object. By default resize to 256, crop 224, ImageNet mean and std."
     )
     dataset: str | None = Field(
@@ -46,7 +46,7 @@ class ImportOptions(BaseModel):
         return classes
 
     def check(self, dataset: Description) -> None:
-        if not isinstance(dataset, ImagesDescription) or dataset.rows < FEWEST_CHECKED:
+        if not isinstance(dataset, ImagesDescription) or dataset.rows - dataset.slides < FEWEST_CHECKED:
             raise InputError(f"`dataset` must hold at least {FEWEST_CHECKED} images, to check faster arithmetic on.")
 
 
@@ -54,32 +54,38 @@ class ImportModel(Job):
     kind: ClassVar[str] = "import-model"
 
     model: Name
+    files: int
     options: ImportOptions
 
     def run(self, context: Context) -> Outcome:
-        upload, attempt = context.order.store.upload(context.order.job, 0), context.attempt
-        if checkpoint.is_checkpoint(upload):
-            if self.options.model_dump(exclude={"promote"}, exclude_none=True):
+        attempt, uploads = (
+            context.attempt,
+            [context.order.store.upload(context.order.job, n) for n in range(self.files)],
+        )
+        if any(map(checkpoint.is_checkpoint, uploads)):
+            if self.files > 1 or self.options.model_dump(exclude={"promote"}, exclude_none=True):
                 raise InputError("A checkpoint carries its own classes and preprocessing. Send the file alone.")
-            with upload.open("rb") as source, writing(attempt.checkpoint) as target:
+            with uploads[0].open("rb") as source, writing(attempt.checkpoint) as target:
                 shutil.copyfileobj(source, target)
         else:
-            checkpoint.save(self._from_weights(upload, context), attempt.checkpoint)
+            checkpoint.save(self._from_weights(uploads, context), attempt.checkpoint)
         page = context.call(partial(_open, attempt))
         return Outcome(version=NewVersion(self.model, page, self.options.promote))
 
-    def _from_weights(self, upload: UPath, context: Context) -> checkpoint.Checkpoint:
+    def _from_weights(self, uploads: list[UPath], context: Context) -> checkpoint.Checkpoint:
         from workers.datasets import open_dataset
         from workers.datasets.images import StoredImages
 
         options, scratch = self.options, context.attempt.scratch
         positive = find_positive(options.classes, options.positive) if options.classes else None
-        preprocessing = options.preprocessing or Preprocessing()
-        pipeline = context.call(partial(imported_pipeline, options.classes, positive, preprocessing, scratch, upload))
+        preprocessing = options.preprocessing or Whole()
+        pipeline = context.call(partial(imported_pipeline, options.classes, positive, preprocessing, scratch, uploads))
         if options.dataset:
             data = open_dataset(context.order.dataset)
             assert isinstance(data, StoredImages)
-            pipeline = with_faster_arithmetic(pipeline, data.shuffled(seed=0), scratch, context.map)
+            pipeline = with_faster_arithmetic(
+                pipeline, data.shuffled(0, MOST_CALIBRATING + MOST_CHECKED), scratch, context.map
+            )
         return checkpoint.Checkpoint.of(pipeline)
 
 

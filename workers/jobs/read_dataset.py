@@ -5,13 +5,15 @@ from pathlib import PurePosixPath
 from typing import ClassVar
 
 from pydantic import Field
+from upath import UPath
 
 from models.errors import InputError, listing
-from models.inputs import archives, images
+from models.inputs import archives, dicom, images
 from models.inputs.description import ColumnType, Description
 from models.inputs.dialect import TextOptions
+from models.inputs.folders import files_under
 from workers.context import Context
-from workers.jobs.base import Job, Outcome, Pattern
+from workers.jobs.base import Job, Microns, Outcome, Pattern
 
 UNREAD_TABLES = frozenset({".xlsx", ".xls", ".ods", ".parquet", ".arff", ".json", ".gz"})
 
@@ -24,6 +26,10 @@ class DatasetOptions(TextOptions):
     group_pattern: Pattern | None = Field(
         None, description="Images: a regular expression that picks the patient out of a file name."
     )
+    microns_per_pixel: Microns | None = Field(None, description="Images: the scale of those that carry none.")
+    path: str | None = Field(
+        None, max_length=4096, description="Instead of `file`: a file or folder under MICROTOME_IMPORT_ROOT."
+    )
 
 
 class ReadDataset(Job):
@@ -33,22 +39,31 @@ class ReadDataset(Job):
     options: DatasetOptions
 
     def run(self, context: Context) -> Outcome:
-        from workers.datasets.images import store_images
+        from workers.datasets.image_upload import store_images
         from workers.datasets.table import store_table
 
         order, folder, options = context.order, context.attempt.dataset, self.options
         uploads = [(name, order.store.upload(order.job, number)) for number, name in enumerate(self.files)]
-        suffixes = [PurePosixPath(name.lower().replace(".tar.gz", ".tgz")).suffix for name in self.files]
+        if options.path:
+            uploads = [(name, UPath(file)) for name, file in files_under(order.import_root, options.path)]
+        if not (names := [name for name, _ in uploads]):
+            raise InputError("The folder that `path` names is empty.")
+        suffixes = [PurePosixPath(name.lower().replace(".tar.gz", ".tgz")).suffix for name in names]
         if UNREAD_TABLES.issuperset(suffixes):
-            raise InputError(f"{self.files[0]}: {suffixes[0]} files are not read. Save the table as CSV.")
+            raise InputError(f"{names[0]}: {suffixes[0]} files are not read. Save the table as CSV.")
         description: Description
-        if images.SUFFIXES.intersection(suffixes) or any(archives.is_archive(*upload) for upload in uploads):
-            stage = context.stage("reading images", 0, 1)
-            description = store_images(uploads, options, options.group_pattern, folder, stage)
+        if images.SUFFIXES.intersection(suffixes) or any(_holds_pictures(*upload) for upload in uploads):
+            stage, scale = context.stage("reading images", 0, 1), options.microns_per_pixel
+            description = store_images(uploads, options, options.group_pattern, scale, folder, stage)
         elif len(uploads) > 1:
-            raise InputError(f"A dataset is one table, and this upload has several: {listing(self.files)}.")
+            raise InputError(f"A dataset is one table, and this upload has several: {listing(names)}.")
         elif options.group_pattern:
             raise InputError("For a table, `group_pattern` goes in the job's request, beside `group`.")
         else:
             description = context.call(partial(store_table, *uploads[0], options, options.types, folder))
         return Outcome(dataset=description.model_dump())
+
+
+def _holds_pictures(name: str, path: UPath) -> bool:
+    with path.open("rb") as file:
+        return dicom.is_dicom(file.read(dicom.MAGIC_END)) or archives.is_archive(name, path)

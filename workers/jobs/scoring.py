@@ -35,6 +35,13 @@ class ScoringJob(DatasetJob):
         if dataset.kind == "table":
             given = [column.name for column in dataset.columns if column.name not in columns.ignore]
             match_columns([column["name"] for column in model["columns"]], given, "The dataset")
+        elif dataset.slides and "tile" not in model["preprocessing"]:
+            raise InputError("The dataset has whole slides, which only a `dml` or `mil` model can read.")
+        elif dataset.slides_without_scale and model["preprocessing"]["microns_per_pixel"]:
+            raise InputError(
+                f"{dataset.slides_without_scale} of the slides carry no scale, so they cannot be brought to the "
+                "model's. Upload them with `microns_per_pixel`."
+            )
 
     def open_model(self, context: Context) -> checkpoint.Checkpoint:
         assert context.order.model
@@ -54,7 +61,6 @@ class ScoringJob(DatasetJob):
         return Labelling(self.label_map or training.label_map, columns.missing_labels or training.missing_labels)
 
     def extract(self, data: "StoredDataset", model: checkpoint.Checkpoint, context: Context) -> "Extracted":
-        assert context.order.model
         intake = model.pipeline.intake
         if isinstance(intake, TableIntake) and self.missing:
             also = {fold(name): values for name, values in self.missing.items()}
@@ -64,4 +70,4 @@ class ScoringJob(DatasetJob):
             ]
             intake = TableIntake(columns=columns)
         stage = context.stage("features", 0, 0.9 if intake.kind == "images" else 0.3)
-        return data.extract(intake, context.attempt.scratch, context.order.model.model, stage)
+        return data.extract(intake, model.pipeline.classifier, context, stage)

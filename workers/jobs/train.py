@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from pydantic import BaseModel, ConfigDict, Field
 
 from models import checkpoint
-from models.classifiers import DEFAULTS, AnyChoice
-from models.classifiers.resnet50 import Resnet50
+from models.classifiers.choices import DEFAULTS, AnyChoice
+from models.classifiers.images import ImageChoice
 from models.errors import InputError, listing
+from models.evaluation.comparison import Compared
 from models.evaluation.metrics import is_at_chance, measure
 from models.evaluation.validation import Split, validate
 from models.files import Blob
@@ -15,6 +16,7 @@ from models.fronts import SHIFT_IMAGES, Front, image_front, table_front
 from models.inputs.description import Description, ImagesDescription, TableDescription
 from models.inputs.labels import Labelling, too_many_classes
 from models.training import Recipe
+from models.vision.fine_tuning import FineTuning
 from workers.context import Context
 from workers.jobs.base import NO_GROUP, Columns, DatasetJob, Name, NewVersion, Outcome
 
@@ -33,6 +35,7 @@ class TrainResult(BaseModel):
     positive: str | None
     metrics: dict[str, Any]
     validation: Split
+    comparison: list[Compared] = Field(description="Images: other methods on the same folds, with a frozen backbone.")
     warnings: list[str]
 
 
@@ -46,7 +49,7 @@ class Train(DatasetJob):
     Result: ClassVar[type[BaseModel]] = TrainResult
 
     model: Name = Field(description="The model's name.")
-    classifier: AnyChoice | None = Field(None, description="By default `auto`, or `resnet50` for images.")
+    classifier: AnyChoice | None = Field(None, description="By default `auto`, or `dml` for images.")
     folds: int = Field(5, ge=2, le=20, description="Folds of the outer split.")
     promote: bool = Field(False, description="Make the new version live. Needs an admin key.")
 
@@ -85,6 +88,11 @@ class Train(DatasetJob):
                 "would not hold for new patients. Add a labels.csv with a `patient` column, or a "
                 '`group_pattern`; or say `"group": "none"` if each image is from a different patient.'
             )
+        choice = self.classifier or DEFAULTS["images"]
+        assert isinstance(choice, ImageChoice)
+        if images.slides and (choice.fine_tune or not choice.reads_slides):
+            raise InputError("Whole slides can only train `dml` or `mil`, without `fine_tune`.")
+        choice.layout(images, None)
         return images.classes
 
     def run(self, context: Context) -> Outcome:
@@ -102,26 +110,28 @@ class Train(DatasetJob):
         columns = dataclasses.replace(columns, group=patients.column if patients else None)
 
         front = self._front(data, columns, context)
-        start = 0.7 if front.intake.kind == "images" else 0.05
+        fine_tunes = isinstance(choice, ImageChoice) and choice.fine_tune
+        start = 0.5 if front.intake.kind == "images" and not fine_tunes else 0.05
         stage = context.stage("features", 0.02, start)
-        rows = data.extract(front.intake, context.attempt.scratch, context.order.store.backbones, stage)
+        rows = data.extract(front.intake, None, context, stage)
         examples = Examples.of(rows, labelling.encode(labels, classes), patients, front.rows_identify)
         shards = examples.for_training()
 
-        recipe = Recipe(front, classes, positive, choice.candidates(front.columns), self.seed)
-        found = validate(recipe, shards, self.folds, context.map, context.between(start, 0.95))
+        plan = front, classes, positive, choice.candidates(front.columns), self.seed
+        recipe = FineTuning(*plan, context.order.store.resumable(context.order.job)) if fine_tunes else Recipe(*plan)
+        found = validate(recipe, choice.comparisons(), shards, self.folds, context.map, context.between(start, 0.95))
         context.progress("scoring", 0.95)
         y, groups = shards.y[found.tested], shards.groups[found.tested]
         metrics = measure(y, groups, found.predictions, found.pipeline, positive, self.seed)
         pipeline = found.pipeline.model_copy(update={"at_chance": is_at_chance(metrics)})
-        chosen = found.method.model_dump()
         result = TrainResult(
             model=self.model,
-            classifier=chosen if choice.takes == "table" else choice.model_dump() | {"C": chosen["C"]},
+            classifier=choice.described(found.method),
             classes=classes,
             positive=pipeline.positive,
             metrics=metrics,
             validation=found.split,
+            comparison=found.comparison,
             warnings=[
                 *front.warnings,
                 *examples.warnings(),
@@ -135,7 +145,9 @@ class Train(DatasetJob):
         checkpoint.save(made, context.attempt.checkpoint)
 
         index = data.index(also=columns.group)[examples.labelled[found.tested]]
-        report = render_report(self.model, str(found.split), pipeline.positive, metrics, result.warnings)
+        report = render_report(
+            self.model, str(found.split), pipeline.positive, metrics, result.warnings, found.comparison
+        )
         artifacts = [
             write_artifact(context.attempt, "report.html", [report]),
             write_predictions(context.attempt, [predictions_frame(index, classes, found.predictions, y, found.folds)]),
@@ -148,9 +160,9 @@ class Train(DatasetJob):
         if isinstance(data, StoredTable):
             return table_front(data.description, columns.set_aside, columns.missing)
         choice, order = self.classifier or DEFAULTS["images"], context.order
-        assert isinstance(choice, Resnet50)
-        aspect, sample = data.description.aspect, data.shuffled(self.seed)[:SHIFT_IMAGES]
-        return context.call(partial(image_front, choice, aspect, sample, order.backbones, order.store.backbones))
+        assert isinstance(choice, ImageChoice)
+        sample, folders = data.shuffled(self.seed, SHIFT_IMAGES), (order.backbones, order.store.backbones)
+        return context.call(partial(image_front, choice, data.description, sample, *folders))
 
     def _training(
         self,

@@ -1,0 +1,29 @@
+"""Deep mutual learning: two multiple-instance peers, each also trained on the other's predictions.
+
+The loss is `mutual_loss` in `models/vision/heads.py`. The peers share a frozen backbone, or with `fine_tune`
+have a whole network each, as in the paper. They are served as the mean of their probabilities.
+"""
+
+from typing import Literal
+
+from pydantic import Field
+
+from models.classifiers.base import Method
+from models.classifiers.mil import BagLearner
+from models.vision.pooling import Pooling
+
+
+class Dml(BagLearner):
+    method: Literal["dml"] = "dml"
+    mutual: bool = Field(True, description="False trains the two peers independently.")
+
+    @property
+    def heads(self) -> tuple[Pooling, int, bool]:
+        return self.pooling, 2, self.mutual
+
+    def comparisons(self) -> dict[str, Method]:
+        pairs: dict[str, Method] = {
+            "Two mutual peers": Dml(pooling=self.pooling),
+            "Two independent peers": Dml(pooling=self.pooling, mutual=False),
+        }
+        return pairs | super().comparisons()

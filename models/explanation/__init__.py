@@ -1,0 +1,1 @@
+"""Showing where an image model looked, and describing what is there."""

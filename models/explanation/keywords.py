@@ -1,0 +1,53 @@
+"""Fuzzy rules that put words to the measurements. They describe what was measured, and are no diagnosis."""
+
+import tomllib
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, RootModel, field_validator
+
+from models.arrays import Array
+
+Property = Literal["nuclear_density", "nuclear_size", "size_spread", "stain_depth", "open_space"]
+SHIPPED = Path(__file__).with_name("vocabulary.toml")
+LEAST_DEGREE = 0.25
+
+
+class Rule(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    when: dict[Property, tuple[float, float]]
+    """Per property, the value at which the rule starts to hold, and that at which it holds fully."""
+    synonyms: list[str]
+
+    @field_validator("when")
+    @classmethod
+    def _are_ramps(cls, when: dict[Property, tuple[float, float]]) -> dict[Property, tuple[float, float]]:
+        if not when or any(start == full for start, full in when.values()):
+            raise ValueError("needs at least one property, each with two different values")
+        return when
+
+    def degree(self, properties: dict[str, Array]) -> Array:
+        ramps = [(properties[name] - start) / (full - start) for name, (start, full) in self.when.items()]
+        degree: Array = np.minimum(np.maximum(np.minimum.reduce(ramps), 0), 1)
+        return degree
+
+
+class Vocabulary(RootModel[dict[str, Rule]]):
+    @classmethod
+    def read(cls, file: Path | None = None) -> "Vocabulary":
+        return cls.model_validate(tomllib.loads((file or SHIPPED).read_text("utf-8-sig")))
+
+    def keywords(self, properties: dict[str, Array]) -> list[dict[str, Any]]:
+        """From each segment's properties. A keyword's degree is that of the segment most like it."""
+        found = []
+        for keyword, rule in self.root.items():
+            degrees = rule.degree(properties).tolist()
+            if (best := max(degrees)) >= LEAST_DEGREE:
+                matched = [place for place, degree in enumerate(degrees) if degree >= best / 2]
+                segments = sorted(matched, key=lambda place: -degrees[place])
+                found.append(
+                    {"keyword": keyword, "degree": round(best, 3), "synonyms": rule.synonyms, "segments": segments}
+                )
+        return sorted(found, key=lambda each: -each["degree"])

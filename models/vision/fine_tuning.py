@@ -1,0 +1,105 @@
+"""Training the backbones too. The score is still that of the whole procedure, run again without each fold."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from upath import UPath
+
+from models.arrays import Array
+from models.classifiers.base import Method
+from models.classifiers.images import ImageChoice
+from models.decision import Calibration, Decision, prevalence
+from models.evaluation.folds import assign_folds
+from models.files import cache_key
+from models.pipeline import Intake, Pipeline, Predictions
+from models.shards import Map, Shard, Shards
+from models.training import INNER_FOLDS, Recipe
+from models.vision.backbone import Backbone
+from models.vision.engines import has_gpu
+from models.vision.extraction import Extraction
+from models.vision.frozen import full_precision
+from models.vision.intake import ImageIntake
+from models.vision.pooling import PoolingHead
+
+SCREEN_ROWS = 200
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """One training of the networks."""
+
+    backbone: Backbone
+    choice: ImageChoice
+    shards: Shards
+    classes: int
+    seed: int
+    folder: UPath
+
+
+@dataclass(frozen=True)
+class FineTuning(Recipe):
+    """A network is too costly to train once per inner fold. One of them is held out, and calibrates it."""
+
+    folder: UPath
+    """It outlives an attempt at the job, so that the next goes on from the last epoch."""
+
+    @property
+    def one_at_a_time(self) -> bool:
+        return has_gpu()
+
+    def fit(self, shards: Shards, map: Map, advance: Callable[[float], None]) -> tuple[Pipeline, Method]:
+        [method], frozen, classes = self.candidates, self.front.intake, len(self.classes)
+        assert isinstance(method, ImageChoice) and isinstance(frozen, ImageIntake)
+        held_out = assign_folds(shards.y, shards.groups, INNER_FOLDS, self.seed) == 0
+        # A class that would be held out whole is needed for learning more than for calibrating.
+        needed = shards.groups[~np.isin(shards.y, shards.y[~held_out])]
+        if (spared := held_out & ~np.isin(shards.groups, needed)).any():
+            held_out = spared
+        training = shards.where(~held_out)
+        tuning = Tuning(frozen.backbone, method, training, classes, self.seed, self._place(frozen, training))
+        for epoch in range(method.epochs):
+            next(map(partial(_epoch, tuning), [epoch]))
+            advance(0.85 / method.epochs)
+        intake, head = next(map(_finish, [tuning]))
+
+        calibrating = self._read(intake, shards.where(held_out), map)
+        scores = np.concatenate(list(map(partial(_scores, head), calibrating.parts)))
+        shares = prevalence(shards.y, classes)
+        calibration = Calibration.fit(scores, calibrating.y, calibrating.groups, shares)
+        decision = Decision.fit(calibration.apply(scores), calibrating.y, calibrating.groups, self.positive, shares)
+        screen = self.front.screen(self._read(intake, shards.sample(SCREEN_ROWS, self.seed), map), map)
+        advance(0.15)
+        parts = {"screen": screen, "steps": [], "classifier": head, "calibration": calibration, "decision": decision}
+        return Pipeline(intake=intake, classes=self.classes, **parts), method
+
+    def predict(self, pipeline: Pipeline, shards: Shards, map: Map) -> Predictions:
+        return super().predict(pipeline, self._read(pipeline.intake, shards, map), map)
+
+    def _place(self, intake: ImageIntake, shards: Shards) -> UPath:
+        return self.folder / cache_key(intake.backbone.key, [str(bag.picture.path) for bag in shards.rows()])
+
+    def _read(self, intake: Intake, shards: Shards, map: Map) -> Shards:
+        """The same pictures, through the trained networks in the arithmetic that will serve them."""
+        assert isinstance(intake, ImageIntake)
+        place = self._place(intake, shards)
+        files = Extraction(intake, place, place, place).run([bag.picture for bag in shards.rows()], map, map)
+        return Shards.of([files], shards.y, shards.groups)
+
+
+def _epoch(tuning: Tuning, epoch: int) -> None:
+    from models.vision.epochs import train_epoch
+
+    train_epoch(tuning, epoch)
+
+
+def _finish(tuning: Tuning) -> tuple[ImageIntake, PoolingHead]:
+    from models.vision.epochs import trained
+
+    weights, head = trained(tuning)
+    return full_precision(tuning.backbone.model_copy(update={"weights": weights}), tuning.folder), head
+
+
+def _scores(head: PoolingHead, shard: Shard) -> Array:
+    return head.scores(shard.x)
