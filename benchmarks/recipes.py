@@ -1,4 +1,4 @@
-"""What a lab would do with BreakHis in plain torchvision: a linear probe, or fine-tuning. As a suite, the latter's score."""
+"""What a lab would do with BreakHis in plain torchvision: a linear probe, or fine-tuning."""
 
 import csv
 import io
