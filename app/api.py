@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from app.errors import MEDIA_TYPE, Problem, invalid
 from app.gateway import STATIC
 from app.routes import datasets, jobs, keys, models, operations
-from app.routes.predictions_schema import PATHS, Predictions
+from app.routes.predictions_schema import PATHS, Predictions, Transformed
 from app.service import Service
 
 DESCRIPTION = """Upload a table or images, train a model that is scored on patients it has not seen, and predict.
@@ -59,8 +59,9 @@ async def _raise_problem(request: Request, error: Exception) -> NoReturn:
 def _complete(document: dict[str, Any]) -> dict[str, Any]:
     """Add the prediction routes, and put problem details in the place of FastAPI's own errors."""
     schemas = document["components"]["schemas"]
-    predictions = Predictions.model_json_schema(ref_template="#/components/schemas/{model}")
-    schemas |= predictions.pop("$defs") | {"Predictions": predictions}
+    for model in (Predictions, Transformed):
+        schema = model.model_json_schema(ref_template="#/components/schemas/{model}")
+        schemas |= schema.pop("$defs") | {model.__name__: schema}
     del schemas["HTTPValidationError"], schemas["ValidationError"]
     document["paths"] = PATHS | document["paths"]
     for path in document["paths"].values():

@@ -151,7 +151,7 @@ class Dispatcher:
 
     def _order(self, db: Connection, job: Record) -> Order | None:
         try:
-            data = datasets.get(db, job.dataset) if job.dataset else None
+            data, lineage = datasets.root_of(db, job.dataset) if job.dataset else (None, None)
             model = versions.resolve(db, f"{job.model}@{job.version}") if job.model else None
         except Problem:
             jobs.fail(db, job.id, job.attempt, problem_body(409, "The job's model or dataset was deleted."))
@@ -164,6 +164,8 @@ class Dispatcher:
             store=self._store,
             backbones=self._settings.backbones_dir or self._settings.data_dir / "backbones",
             import_root=self._settings.import_root,
+            root=data.id if data else None,
+            lineage=lineage,
             dataset=self._store.attempt(data.id, data.attempt) if data else None,
             model=self._store.attempt(model.job, model.attempt) if model else None,
         )

@@ -46,9 +46,10 @@ class Gateway:
         try:
             if path not in PUBLIC and not path.startswith(STATIC):
                 caller = self._directory.caller(headers.get(b"authorization", b""))
-            if method == "POST" and path[-8:] in ROUTES and path.startswith("/v1/models/"):
-                route = ROUTES[path[-8:]]
-                media_type, body = await self._predict(path, scope["query_string"], headers, receive)
+            model, _, action = path.rpartition("/")
+            if method == "POST" and action in ROUTES and model.startswith("/v1/models/"):
+                route = ROUTES[action]
+                media_type, body = await self._predict(model[11:], action, scope["query_string"], headers, receive)
                 await _respond(send, 200, [(b"content-type", media_type), (b"x-request-id", request_id)], body)
             else:
                 relay = _Relay(send, request_id)

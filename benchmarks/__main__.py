@@ -7,7 +7,7 @@ from importlib import import_module
 from benchmarks.paths import CACHE
 from benchmarks.report import render
 
-SUITES = ("tables", "images", "startup", "pathology", "slides", "recipes")
+SUITES = ("tables", "images", "startup", "pathology", "slides", "recipes", "reduction", "reduced_scores")
 
 
 def main() -> None:

@@ -41,13 +41,27 @@ class Microtome:
         identifier: str = dataset["id"]
         return identifier
 
-    def train(self, **request: Any) -> dict[str, Any]:
-        job: dict[str, Any] = self.call("POST", "/v1/jobs/train", json=request).json()
+    def import_folder(self, path: str) -> str:
+        identifier: str = self.call(
+            "POST", "/v1/datasets", files={"path": (None, path)}, params={"wait": PATIENCE_S}
+        ).json()["id"]
+        return identifier
+
+    def watch(self, kind: str, **request: Any) -> tuple[dict[str, Any], int]:
+        """Runs a job. Gives it, and the most memory that any one process has held since it began."""
+        processes = self.server.processes()
+        for process in processes:
+            Path(f"/proc/{process.pid}/clear_refs").write_text("5")  # resets the kernel's high-water mark
+        job: dict[str, Any] = self.call("POST", f"/v1/jobs/{kind}", json=request).json()
         while job["state"] in ("queued", "running"):
             job = self.call("GET", f"/v1/jobs/{job['id']}", params={"wait": 30}).json()
         if job["state"] != "succeeded":
-            raise RuntimeError(f"Training {job['state']}: {job['error']}")
-        return job
+            raise RuntimeError(f"The {kind} job {job['state']}: {job['error']}")
+        statuses = (Path(f"/proc/{process.pid}/status").read_text() for process in processes)
+        return job, 1024 * max(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses)
+
+    def train(self, **request: Any) -> dict[str, Any]:
+        return self.watch("train", **request)[0]
 
     def predictions(self, job: dict[str, Any]) -> list[dict[str, str]]:
         text = self.call("GET", f"/v1/jobs/{job['id']}/artifacts/predictions.csv").text
@@ -80,12 +94,13 @@ class Microtome:
 
 
 @contextmanager
-def start() -> Iterator[Microtome]:
+def start(**settings: str) -> Iterator[Microtome]:
     """Serves from an empty data folder."""
     port, key = free_port(), secrets.token_urlsafe(32)
+    environment = {f"MICROTOME_{name.upper()}": value for name, value in {"api_key": key, **settings}.items()}
     command = [COMMAND, "serve", "--port", str(port), "--data-dir", "data"]
     with (
-        serve(NAME, command, {"MICROTOME_API_KEY": key}, port, "/readyz") as server,
+        serve(NAME, command, environment, port, "/readyz") as server,
         httpx.Client(base_url=server.url, headers={"Authorization": f"Bearer {key}"}, timeout=PATIENCE_S) as client,
     ):
         yield Microtome(server, client)

@@ -3,12 +3,10 @@
 import time
 import zipfile
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import product
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import psutil
 import tifffile
 from PIL import Image
 from upath import UPath
@@ -74,12 +72,8 @@ def run() -> Findings:
         checkpoint = service.call("GET", "/v1/models/kather/checkpoint").content
         with SLIDE.open("rb") as file:
             request = {"dataset": service.upload(SLIDE.name, file), "model": "kather"}
-        rates, started, memory = [engine_rate(checkpoint)], time.perf_counter(), 0
-        job = service.call("POST", "/v1/jobs/predict", json=request).json()
-        while job["state"] in ("queued", "running"):
-            job = service.call("GET", f"/v1/jobs/{job['id']}", params={"wait": 0.25}).json()
-            with suppress(psutil.NoSuchProcess):
-                memory = max(memory, *(process.memory_info().rss for process in service.server.processes()))
+        rates, started = [engine_rate(checkpoint)], time.perf_counter()
+        job, memory = service.watch("predict", **request)
         seconds, tiles = time.perf_counter() - started, job["result"]["tiles"]
         engine = np.mean([*rates, engine_rate(checkpoint)])
     section = (

@@ -21,6 +21,7 @@ from models.files import Blob, writing
 from models.inputs.table_screen import TableScreen
 from models.parts import Part
 from models.pipeline import Pipeline
+from models.reduction.reducer import Reducer
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -33,7 +34,7 @@ LIBRARIES = ("microtome", "numpy", "scipy", "scikit-learn", "pillow", "torch", "
 
 class Probes(Part):
     x: Array
-    probabilities: Array
+    outputs: Array
 
 
 class Training(Part):
@@ -52,7 +53,7 @@ class Training(Part):
 
 class Checkpoint(Part):
     format: int = FORMAT
-    pipeline: Pipeline
+    pipeline: Pipeline | Reducer
     contains_training_rows: bool
     probes: Probes
     training: Training | None = None
@@ -62,20 +63,38 @@ class Checkpoint(Part):
     libraries: dict[str, str] = Field(default_factory=lambda: {name: version(name) for name in LIBRARIES})
 
     @classmethod
-    def of(cls, pipeline: Pipeline, **record: Any) -> "Checkpoint":
-        x = pipeline.intake.probes() if pipeline.intake.kind == "images" else _probe_rows(pipeline)
+    def of(cls, pipeline: Pipeline | Reducer, **record: Any) -> "Checkpoint":
+        if pipeline.intake.kind == "table":
+            assert isinstance(pipeline.screen, TableScreen)
+            x = pipeline.screen.probes()
+        else:
+            x = pipeline.intake.probes()
         return cls(
             pipeline=pipeline,
-            contains_training_rows=pipeline.classifier.contains_training_rows,
-            probes=Probes(x=x, probabilities=pipeline.probabilities(pipeline.intake.probe_rows(x))),
+            contains_training_rows=isinstance(pipeline, Pipeline) and pipeline.classifier.contains_training_rows,
+            probes=Probes(x=x, outputs=_outputs(pipeline, x)),
             **record,
         )
+
+    @property
+    def predictor(self) -> Pipeline:
+        assert isinstance(self.pipeline, Pipeline)
+        return self.pipeline
 
     def describe(self) -> dict[str, Any]:
         """What the catalog keeps, and the model's page shows."""
         pipeline = self.pipeline
-        return {
-            "kind": pipeline.intake.kind,
+        common = {
+            "kind": "table" if pipeline.intake.kind == "table" else "images",
+            **pipeline.intake.describe(),
+            **self.model_dump(include={"contains_training_rows", "metrics", "validation", "warnings"}),
+        }
+        if isinstance(pipeline, Reducer):
+            projection = pipeline.projection
+            facts = {"components": projection.names, "explained_variance_ratio": projection.ratio.tolist()}
+            return common | {"task": "transform", "projection": {"method": projection.method, **facts}}
+        return common | {
+            "task": "predict",
             "classifier": self.training.method if self.training else {"method": "resnet50"},
             "classes": pipeline.classes,
             "positive": pipeline.positive,
@@ -83,14 +102,14 @@ class Checkpoint(Part):
             "calibrated": pipeline.calibration is not None,
             "at_chance": pipeline.at_chance,
             "label": self.training.label if self.training else None,
-            **pipeline.intake.describe(),
-            **self.model_dump(include={"contains_training_rows", "metrics", "validation", "warnings"}),
         }
 
 
-def _probe_rows(pipeline: Pipeline) -> Array:
-    assert isinstance(pipeline.screen, TableScreen)
-    return pipeline.screen.probes()
+def _outputs(pipeline: Pipeline | Reducer, x: Array) -> Array:
+    rows = pipeline.intake.probe_rows(x)
+    if pipeline.screen:
+        pipeline.screen.inspect(rows)  # it too must fit the input
+    return pipeline.transform(rows) if isinstance(pipeline, Reducer) else pipeline.probabilities(rows)
 
 
 def save(checkpoint: Checkpoint, path: UPath) -> None:
@@ -158,9 +177,8 @@ def load(path: UPath, *, verify_files: bool = False) -> Checkpoint:
                 )
             arrays = safetensors.numpy.load(archive.read(ARRAYS))
         checkpoint = Checkpoint.model_validate(restore(manifest))
-        answers = checkpoint.pipeline.predict(checkpoint.pipeline.intake.probe_rows(checkpoint.probes.x)).probabilities
-        expected = checkpoint.probes.probabilities
-        agrees = len(answers) and np.allclose(answers, expected, rtol=0, atol=PROBE_TOLERANCE)
+        outputs = _outputs(checkpoint.pipeline, checkpoint.probes.x)
+        agrees = len(outputs) and np.allclose(outputs, checkpoint.probes.outputs, rtol=1e-6, atol=PROBE_TOLERANCE)
     except (
         zipfile.BadZipFile,
         zlib.error,

@@ -53,7 +53,7 @@ def is_local(path: UPath) -> bool:
 
 def cache_key(*facts: object) -> str:
     """A file name that stands for these JSON values."""
-    return hashlib.sha256(orjson.dumps(facts)).hexdigest()[:32]
+    return hashlib.sha256(orjson.dumps(facts, default=np.ndarray.tolist)).hexdigest()[:32]
 
 
 def remembered(path: UPath, compute: Callable[[], Any]) -> Any:

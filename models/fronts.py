@@ -1,5 +1,6 @@
 """What comes before the classifier, for each kind of data."""
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -7,11 +8,13 @@ from pathlib import Path
 
 from upath import UPath
 
-from models.classifiers.images import ImageChoice
+from models.classifiers.images import ImageChoice, OfBag
 from models.inputs.description import ImagesDescription, TableDescription
 from models.inputs.table_plan import plan_table
 from models.inputs.table_screen import TableScreen
 from models.pipeline import Intake
+from models.reduction.fitting import fit_step
+from models.reduction.options import Reduction
 from models.screen import Screen
 from models.shards import Map, Shards
 from models.steps.base import Step
@@ -20,11 +23,13 @@ from models.steps.standardize import Standardize
 from models.vision.bags import Picture
 from models.vision.engines import has_gpu
 from models.vision.frozen import full_precision, quantized
+from models.vision.pixel_intake import PixelIntake
 from models.vision.pretrained import pretrained
 from models.vision.screen import ImageScreen
 from models.vision.stain import Stain
 
 SHIFT_IMAGES = 12
+REDUCED_VARIANCE = 30
 
 
 @dataclass(frozen=True)
@@ -37,13 +42,28 @@ class Front:
     """Whether equal rows are copies of each other."""
     warnings: list[str] = field(default_factory=list)
 
+    def reduced(self, reductions: Sequence[Reduction], seed: int) -> "Front":
+        columns = min(self.columns, REDUCED_VARIANCE)
+        steps: list[Callable[[Shards, Map], Step]] = [
+            *self.steps,
+            *(partial(fit_step, options, seed, columns) for options in reductions),
+        ]
+        return dataclasses.replace(self, columns=columns, steps=steps)
 
-def table_front(table: TableDescription, set_aside: Sequence[str], missing: Mapping[str, list[str]]) -> Front:
+
+def table_front(
+    table: TableDescription, set_aside: Sequence[str], missing: Mapping[str, list[str]], *, standardize: bool = True
+) -> Front:
     plan = plan_table(table, set_aside, missing)
     levels = [len(column.categories) for column in plan.intake.columns]
-    steps = [OneHot(levels=levels).fit, Standardize.fit] if any(levels) else [Standardize.fit]
+    steps = [OneHot(levels=levels).fit] * any(levels) + [Standardize.fit] * standardize
     screen = partial(TableScreen.fit, plan.intake)
     return Front(plan.intake, len(levels), screen, steps, plan.rows_identify, plan.warnings)
+
+
+def pixel_front(images: ImagesDescription, size: int) -> Front:
+    intake = PixelIntake(size=size, bands=images.bands)
+    return Front(intake, intake.width, partial(ImageScreen.fit, False), [OfBag(field="mean").fit])
 
 
 def image_front(

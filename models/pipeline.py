@@ -17,8 +17,9 @@ from models.screen import Doubt, Screen
 from models.shards import Shard, Shards
 from models.steps.base import Step
 from models.vision.intake import ImageIntake
+from models.vision.pixel_intake import PixelIntake
 
-Intake = Annotated[TableIntake | ImageIntake, Field(discriminator="kind")]
+Intake = Annotated[TableIntake | ImageIntake | PixelIntake, Field(discriminator="kind")]
 
 
 @dataclass(slots=True)
@@ -77,7 +78,9 @@ class Pipeline(Part):
     def _fits_together(self) -> Self:
         if self.decision.positive not in (None, *range(len(self.classes))):
             raise ValueError("the positive class is none of the classes")
-        if len(self.decision.class_weights) != len(self.classes):
+        if {len(each) for each in (self.decision.class_weights, self.decision.floors) if each is not None} != {
+            len(self.classes)
+        }:
             raise ValueError("the decision is for another number of classes")
         if self.intake.kind == "table" and getattr(self.screen, "names", None) != self.intake.names:
             raise ValueError("the screen is for other columns")

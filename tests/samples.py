@@ -101,3 +101,23 @@ def zipped(files):
         for name, content in files.items():
             archive.writestr(name, content)
     return file.getvalue()
+
+
+def npy(array):
+    np.save(file := io.BytesIO(), array)
+    return file.getvalue()
+
+
+def envi(cube, interleave="bsq", end="<"):
+    """The header and the data, of 16-bit values."""
+    lines, samples, bands = cube.shape
+    header = f"ENVI\ndescription = {{\nlines = 9}}\nSamples = {samples}\nlines   = {lines}\nbands = {bands}\n"
+    header += f"data type = 12\ninterleave = {interleave.upper()}\nbyte order = {int(end == '>')}\n"
+    axes = {"bsq": (2, 0, 1), "bil": (0, 2, 1), "bip": (0, 1, 2)}[interleave]
+    return header.encode(), cube.transpose(axes).astype(f"{end}u2").tobytes()
+
+
+def cube(label, seed, size=64):
+    """A tile, as twelve mixtures of its colours."""
+    mixed = tile_pixels(label, seed, size) @ np.random.default_rng(0).uniform(1, 20, (3, 12))
+    return (mixed + np.random.default_rng(seed).uniform(0, 30, mixed.shape)).astype(np.uint16)

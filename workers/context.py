@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from models.inputs.description import Lineage
 from models.shards import Item, Map, Result
 from workers.store import Attempt, Store
 from workers.tasks import WORKER_DIED, Failure, TaskFailed, guarded, raise_if_cancelled
@@ -34,6 +35,9 @@ class Order:
     store: Store
     backbones: Path
     import_root: Path | None
+    root: str | None
+    """The id of `dataset`. A job on a derived dataset reads its root, and is given the `lineage`."""
+    lineage: Lineage | None
     dataset: Attempt | None
     model: Attempt | None
 

@@ -14,7 +14,7 @@ def drive(order: Order) -> Outcome | Failure:
 
 def _run(order: Order) -> Outcome:
     context = Context(order)
-    outcome = KINDS[order.kind].model_validate(order.request).run(context)
+    outcome = KINDS[order.kind].model_validate(order.request).from_root(order.lineage).run(context)
     context.progress("saving", 0.99)
     context.attempt.seal()
     return outcome

@@ -7,7 +7,6 @@ import numpy as np
 from models.arrays import Array
 from models.evaluation.fingerprints import Fingerprints, hash_names
 from models.evaluation.patients import Patients, link
-from models.inputs.table_plan import stray_text
 from models.shards import Shards
 from workers.datasets.base import Extracted
 
@@ -34,8 +33,7 @@ class Examples:
         return Shards.of(self.rows.sources, self.y, self.groups)
 
     def for_training(self) -> Shards:
-        for row, column in self.rows.unreadable:
-            raise stray_text(f"Data row {row + 1}", column)
+        self.rows.refuse_unreadable()
         return self.shards.where(self.y >= 0)
 
     def fingerprints(self) -> Fingerprints:

@@ -6,13 +6,13 @@ from sqlalchemy import Connection, delete, insert, select, update
 from app.catalog.database import Record
 from app.catalog.tables import datasets
 from app.errors import Problem
-from models.inputs.description import Description
+from models.inputs.description import Description, Lineage
 
 _description: TypeAdapter[Description] = TypeAdapter(Description)
 
 
-def add(db: Connection, id: str, name: str) -> None:
-    db.execute(insert(datasets).values(id=id, name=name, state="reading"))
+def add(db: Connection, id: str, name: str, parent: str | None = None) -> None:
+    db.execute(insert(datasets).values(id=id, name=name, parent=parent, state="reading"))
 
 
 def settle(db: Connection, id: str, **values: Any) -> None:
@@ -34,9 +34,25 @@ def ready(db: Connection, id: str, status: int = 404) -> Record:
     return row
 
 
-def description(db: Connection, id: str) -> Description:
+def root_of(db: Connection, id: str, status: int = 404) -> tuple[Record, Lineage | None]:
+    """What a job on this dataset reads, and the steps from there to it."""
+    row = ready(db, id, status)
+    if row.description["lineage"] is None:
+        return row, None
+    lineage = Lineage.model_validate(row.description["lineage"])
+    return get(db, lineage.root, status), lineage
+
+
+def described_root(db: Connection, id: str) -> tuple[Description, Lineage | None]:
     """Of a dataset that a request's body names."""
-    return _description.validate_python(ready(db, id, 422).description)
+    root, lineage = root_of(db, id, 422)
+    return _description.validate_python(root.description), lineage
+
+
+def derived_from(db: Connection, id: str) -> list[str]:
+    """Also through others."""
+    children = list(db.scalars(select(datasets.c.id).where(datasets.c.parent == id)))
+    return [each for child in children for each in (child, *derived_from(db, child))]
 
 
 def remove(db: Connection, id: str) -> None:

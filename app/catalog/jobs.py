@@ -85,6 +85,8 @@ def publish(db: Connection, id: str, attempt: int, outcome: Outcome) -> bool:
     if outcome.version:
         result |= {"model": outcome.version.model, "version": versions.add(db, outcome.version, id, attempt)}
     if outcome.dataset:
+        if job.dataset:
+            datasets.add(db, id, f"{datasets.get(db, job.dataset).name} ({job.kind})", parent=job.dataset)
         datasets.settle(db, id, state="ready", attempt=attempt, description=outcome.dataset)
     change(db, id, result=result)
     return True

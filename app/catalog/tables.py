@@ -51,6 +51,7 @@ datasets = _listed(
     Column("id", String, nullable=False, unique=True),  # that of the job that made it
     Column("name", String, nullable=False),
     Column("state", String, nullable=False),
+    Column("parent", String, index=True),
     Column("attempt", Integer),
     Column("description", JSON),
     Column("error", JSON),

@@ -6,6 +6,7 @@ from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, delete, select
+from upath import UPath
 
 from app.catalog import datasets, jobs, tables
 from app.catalog.database import Record, page
@@ -13,10 +14,11 @@ from app.errors import Problem, ProblemDetails
 from app.routes.common import Cursor, Limit, Page, Serving, Time, Wait, Writer, new_router
 from app.routes.files import download, form_schema, receiving
 from app.service import Service
+from models.errors import listing
 from models.inputs.description import Column, Finding
 from models.inputs.folders import allowed_path
 from workers.jobs.read_dataset import DatasetOptions, ReadDataset
-from workers.store import remove
+from workers.store import Store, remove
 
 router = new_router("Datasets")
 HOLDS_NO_ROWS = frozenset({"report.html"})
@@ -33,6 +35,9 @@ class Dataset(BaseModel):
     groups: int | None = Field(None, description="Images: how many patients there are.")
     slides: int | None = Field(None, description="Images: how many of them are whole slides.")
     microns_per_pixel: float | None = Field(None, description="Images: the median, if each has a scale.")
+    bands: int | None = Field(None, description="Images and cubes: the channels of each.")
+    pixel_classes: list[str] | None = Field(None, description="Images and cubes: the classes in their masks.")
+    parent: str | None = Field(description="The dataset that a job made this one from.")
     findings: list[Finding] = Field(default_factory=list)
     error: ProblemDetails | None
     created_at: Time
@@ -49,7 +54,7 @@ class Dataset(BaseModel):
     responses={202: {"model": Dataset, "description": "Still being read."}},
 )
 async def upload_dataset(request: Request, response: Response, service: Serving, _: Writer, wait: Wait = 60) -> Dataset:
-    """A CSV table; or images and slides, loose or in a ZIP or tar, with class folders or a `labels.csv`."""
+    """A table (CSV, a spreadsheet, Parquet or ARFF); or images, slides or cubes, loose or in a ZIP or tar, with class folders or a `labels.csv`."""
     async with receiving(request, service, DatasetOptions) as upload:
         if path := upload.options.path:
             await asyncio.to_thread(allowed_path, service.settings.import_root, path)
@@ -100,28 +105,38 @@ async def download_dataset(id: str, service: Serving, _: Writer, format: Literal
 
 @router.delete("/v1/datasets/{id}", status_code=204)
 async def delete_dataset(id: str, service: Serving, _: Writer, cascade: bool = False) -> None:
-    """Also removes its cached features and its jobs' row-level artifacts. `cascade` cancels jobs that use it."""
+    """Also removes its cached features and its jobs' row-level artifacts.
+
+    `cascade` cancels the jobs that use it, and deletes the datasets that derive from it.
+    """
     await _delete(service, id, cascade)
 
 
 async def _delete(service: Service, id: str, cascade: bool) -> None:
-    store = service.store
-
-    def forget(db: Connection) -> list[Any]:
-        datasets.get(db, id)
-        users = jobs.where(db, tables.jobs.c.dataset == id)
-        if (active := [job.id for job in users if job.state in jobs.ACTIVE]) and not cascade:
-            detail = "Jobs are using the dataset. Wait for them, or add `?cascade=true` to cancel them."
-            raise Problem(409, detail, jobs=active)
-        doomed = [store.job(id), store.uploads / id]
-        for job in users:
-            jobs.cancel(db, job.id)
-            jobs.change(db, job.id, artifacts=[name for name in job.artifacts if name in HOLDS_NO_ROWS])
-            folder = store.attempt(job.id, job.attempt).artifacts
-            doomed += [folder / name for name in job.artifacts if name not in HOLDS_NO_ROWS]
-        db.execute(delete(tables.jobs).where(tables.jobs.c.id == id))
-        datasets.remove(db, id)
-        return doomed
-
-    for path in await service.write(forget):
+    for path in await service.write(_forget, service.store, id, cascade):
         await asyncio.to_thread(remove, path)
+
+
+def _forget(db: Connection, store: Store, id: str, cascade: bool) -> list[UPath]:
+    """Gives the files that are then nobody's."""
+    ids = [datasets.get(db, id).id, *(derived := datasets.derived_from(db, id))]
+    related = jobs.where(db, tables.jobs.c.dataset.in_(ids) | tables.jobs.c.id.in_(ids))
+    active = [job.id for job in related if job.state in jobs.ACTIVE and job.id != id]
+    if derived and not cascade:
+        detail = f"Datasets derive from this one: {listing(derived)}. Add `?cascade=true` to delete them too."
+        raise Problem(409, detail, datasets=derived, jobs=active)
+    if active and not cascade:
+        detail = "Jobs are using the dataset. Wait for them, or add `?cascade=true` to cancel them."
+        raise Problem(409, detail, jobs=active)
+    doomed = []
+    for job in related:
+        attempt = store.attempt(job.id, job.attempt)
+        jobs.cancel(db, job.id)
+        jobs.change(db, job.id, artifacts=[name for name in job.artifacts if name in HOLDS_NO_ROWS])
+        doomed += [attempt.dataset, *(attempt.artifacts / name for name in job.artifacts if name not in HOLDS_NO_ROWS)]
+        if job.kind == ReadDataset.kind:
+            db.execute(delete(tables.jobs).where(tables.jobs.c.id == job.id))
+            doomed += [store.job(job.id), store.uploads / job.id]
+    for each in ids:
+        datasets.remove(db, each)
+    return doomed

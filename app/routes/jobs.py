@@ -56,7 +56,8 @@ def _submit(db: Connection, request: DatasetJob, caller: Caller, key: str | None
             raise Problem(422, "This Idempotency-Key was used for a different request. Use a new one.")
         return earlier
     model = None if request.model_used is None else versions.resolve(db, request.model_used, 422)
-    request.check(datasets.description(db, request.dataset), model.page if model else None)
+    description, lineage = datasets.described_root(db, request.dataset)
+    request.from_root(lineage).check(description, model.page if model else None)
     pinned = {"model": model.model, "version": model.version} if model else {}
     return jobs.add(db, tables.new_id(), request, dataset=request.dataset, idempotency_key=key or None, **pinned)
 

@@ -29,8 +29,10 @@ class ModelSummary(BaseModel):
     versions: list[int]
     aliases: dict[str, int]
     kind: Literal["table", "images"]
-    classifier: dict[str, Any]
-    classes: list[str]
+    task: Literal["predict", "transform"]
+    classifier: dict[str, Any] | None = None
+    classes: list[str] | None = None
+    projection: dict[str, Any] | None = None
     created_at: Time
 
 
@@ -42,13 +44,13 @@ class Arithmetic(BaseModel):
 
 class Model(ModelSummary):
     job: str
-    label: str | None
+    label: str | None = None
     columns: list[Feature] | None = None
     preprocessing: dict[str, Any] | None = None
-    positive: str | None
-    threshold: float | None
-    calibrated: bool
-    at_chance: bool
+    positive: str | None = None
+    threshold: float | None = None
+    calibrated: bool | None = None
+    at_chance: bool | None = None
     contains_training_rows: bool
     metrics: dict[str, Any] | None
     validation: dict[str, Any] | None
@@ -128,7 +130,7 @@ async def upload_version(name: Name, request: Request, response: Response, servi
 
         def queue(db: Connection) -> None:
             if options.dataset:
-                options.check(datasets.description(db, options.dataset))
+                options.check(datasets.described_root(db, options.dataset)[0])
             jobs.add(
                 db,
                 upload.job,

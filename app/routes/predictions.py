@@ -1,12 +1,14 @@
-"""`/predict` and `/explain`. The gateway calls them directly; `predictions_schema` documents them."""
+"""`/predict`, `/explain` and `/transform`. The gateway calls them directly; `predictions_schema` documents them."""
 
 import asyncio
+import io
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import parse_qsl
 
+import numpy as np
 import orjson
 from pydantic import BaseModel, ConfigDict, Field
 from python_multipart.multipart import parse_options_header
@@ -17,18 +19,26 @@ from app.errors import Problem, invalid, validated
 from app.service import Service
 from app.serving.answers import Answer
 from app.serving.cache import Loaded
-from app.serving.predictors import MOST_RECORDS, Explaining, ImagePredictor, TablePredictor, too_many_records
+from app.serving.predictors import (
+    MOST_RECORDS,
+    Explaining,
+    ImagePredictor,
+    NetworkPredictor,
+    TablePredictor,
+    too_many_records,
+)
+from models.inputs.cubes import ENVI_JOINT
 from models.inputs.dialect import TextOptions
 from models.inputs.images import SUFFIXES
-from models.inputs.labels import find_class
 from workers.jobs.base import Microns
 
-ROUTES = {"/predict": "/v1/models/{ref}/predict", "/explain": "/v1/models/{ref}/explain"}
+ROUTES = {action: f"/v1/models/{{ref}}/{action}" for action in ("predict", "explain", "transform")}
+PICTURE_ALLOWANCE = 4  # times the limit for records: a cube is far larger
 INLINE_BYTES = 64 << 10
 MOST_HELD_BODIES = 16
 """Large bodies in memory, as a multiple of the limit for one."""
 MOST_EXPLAINED = 64
-_PNG = b"image/png"
+_PNG, _NPY = b"image/png", b"application/x-npy"
 _JSON = b"application/json"
 _CSV = frozenset({b"text/csv", b"application/csv", b"text/tab-separated-values", b"text/plain"})
 _FORM = b"multipart/form-data"
@@ -50,15 +60,15 @@ class PredictionRoute:
         self._limit, self._held, self._vocabulary = service.settings.max_predict_mb << 20, 0, service.vocabulary
 
     async def answer(
-        self, path: str, query: bytes, headers: dict[bytes, bytes], receive: Receive
+        self, ref: str, action: str, query: bytes, headers: dict[bytes, bytes], receive: Receive
     ) -> tuple[bytes, bytes]:
         """Gives the media type and the body."""
-        version, explains = self._directory.version(path[11:-8]), path.endswith("/explain")
+        version, explains = self._directory.version(ref), action == "explain"
         predictor = self._models.peek(version) or await self._models.get(version)
         content_type, declared = headers.get(b"content-type", b""), headers.get(b"content-length")
         media_type = content_type if content_type == _JSON else parse_options_header(content_type)[0].lower()
-        if explains and isinstance(predictor, TablePredictor):
-            raise Problem(422, "Only image models give explanations.")
+        if action != "predict" or predictor.transforms:
+            _check_action(predictor, action)
         if media_type != _JSON or not isinstance(predictor, TablePredictor):
             _check_media_type(predictor, media_type)
         elif declared and int(declared) <= INLINE_BYTES:
@@ -72,10 +82,12 @@ class PredictionRoute:
                 return _JSON, _render(predictor, await predictor.batched(records))
             return _JSON, _render(predictor, await self._in_threads([partial(predictor.records, records)], receive))
 
-        overlay_only = explains and parse_options_header(headers.get(b"accept"))[0].lower() == _PNG
+        accepted = parse_options_header(headers.get(b"accept"))[0].lower()
+        alone = isinstance(predictor, ImagePredictor) and (action, accepted) in (("explain", _PNG), ("transform", _NPY))
+        limit = self._limit * (PICTURE_ALLOWANCE if isinstance(predictor, ImagePredictor) else 1)
         pieces: list[bytes] = []
         try:
-            async for piece in chunks(receive, declared, self._limit):
+            async for piece in chunks(receive, declared, limit):
                 pieces.append(piece)
                 self._held += len(piece)
                 if self._held > MOST_HELD_BODIES * self._limit:
@@ -85,28 +97,50 @@ class PredictionRoute:
             if isinstance(predictor, TablePredictor):
                 calls = _table_calls(predictor, media_type, content_type, files, fields)
             else:
-                calls = self._image_calls(predictor, files, fields, explains, overlay_only)
+                calls = self._image_calls(predictor, files, fields, explains, alone)
             answers = await self._in_threads(calls, receive)
         finally:
             self._held -= sum(map(len, pieces))
-        if overlay_only and "error" not in answers[0]:
+        if alone and "error" not in answers[0]:
             predictor.counter.inc()
-            return _PNG, answers[0]["explanation"]["png"]
+            return accepted, answers[0]["explanation"]["png"] if explains else _npy(answers[0]["values"])
         return _JSON, _render(predictor, answers)
 
     def _image_calls(
-        self, predictor: ImagePredictor, files: Files, fields: dict[str, str], explains: bool, overlay_only: bool
+        self, predictor: ImagePredictor, files: Files, fields: dict[str, str], explains: bool, alone: bool
     ) -> list[Call]:
-        options, classes = validated(ImageOptions, fields), predictor.pipeline.classes
-        if explains and len(files) > (most := 1 if overlay_only else MOST_EXPLAINED):
-            raise Problem(422, f"This request can explain at most {most} image(s).")
-        label = None if options.explained is None else find_class(classes, options.explained, "class")
-        explaining = Explaining(label, overlay_only, self._vocabulary) if explains else None
-        return [partial(predictor.image, content, options.microns_per_pixel, explaining) for _, content in files]
+        options, contents = validated(ImageOptions, fields), _with_envi_joined(files)
+        if (explains or alone) and len(contents) > (most := 1 if alone else MOST_EXPLAINED):
+            raise Problem(422, f"This request takes at most {most} image(s).")
+        explaining = Explaining(options.explained, alone, self._vocabulary) if explains else None
+        return [partial(predictor.image, content, options.microns_per_pixel, explaining) for content in contents]
 
     async def _in_threads(self, calls: Sequence[Call], receive: Receive) -> list[Answer]:
         found = await _unless_hung_up(self._threads.run(calls), receive)
         return [answer for answers in found for answer in answers]
+
+
+def _check_action(predictor: Loaded, action: str) -> None:
+    if predictor.transforms != (action == "transform"):
+        what, route = ("a projection", "transform") if predictor.transforms else ("no projection", "predict")
+        raise Problem(422, f"This model is {what}. Use its `/{route}` route.")
+    if action == "explain" and not isinstance(predictor, NetworkPredictor):
+        raise Problem(422, "Only image models with a network give explanations.")
+
+
+def _with_envi_joined(files: Files) -> list[bytes]:
+    """An ENVI header and its data file are one item."""
+    headers = {name[:-4].casefold(): content for name, content in files if name.lower().endswith(".hdr")}
+    joined = []
+    for name, content in (each for each in files if not each[0].lower().endswith(".hdr")):
+        header = headers.pop(name.casefold(), None) or headers.pop(name.casefold().rpartition(".")[0], None)
+        joined.append(header + ENVI_JOINT + content if header else content)
+    return [*joined, *headers.values()]
+
+
+def _npy(values: Any) -> bytes:
+    np.save(file := io.BytesIO(), values)
+    return file.getvalue()
 
 
 def _check_media_type(predictor: Loaded, media_type: bytes) -> None:
@@ -168,7 +202,8 @@ async def _unless_hung_up(work: Awaitable[list[list[Answer]]], receive: Receive)
 
 
 def _render(predictor: Loaded, answers: list[Answer]) -> bytes:
+    key = "results" if predictor.transforms else "predictions"
     if "error" in answers[0] and all("error" in answer for answer in answers):
-        raise Problem(422, answers[0]["error"]["detail"], predictions=answers)
+        raise Problem(422, answers[0]["error"]["detail"], **{key: answers})
     predictor.counter.inc(len(answers))
-    return orjson.dumps({**predictor.heading, "predictions": answers})
+    return orjson.dumps({**predictor.heading, key: answers}, option=orjson.OPT_SERIALIZE_NUMPY)

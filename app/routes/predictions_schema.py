@@ -61,6 +61,18 @@ class Predictions(BaseModel):
     predictions: list[Prediction | Refusal]
 
 
+class Coordinates(BaseModel):
+    values: list[float] | list[list[list[float]]] = Field(description="Over channels: [height][width][component].")
+    warnings: list[str]
+
+
+class Transformed(BaseModel):
+    model: str
+    version: int
+    components: list[str]
+    results: list[Coordinates | Refusal]
+
+
 _RECORDS = {
     "type": "object",
     "required": ["records"],
@@ -105,19 +117,26 @@ def _operation(name: str, description: str, takes: dict[str, Any], gives: dict[s
 
 
 PATHS = {
-    ROUTES["/predict"]: _operation(
+    ROUTES["predict"]: _operation(
         "predict",
         "Records for a table model, or images for an image model. A bad item gets an `error` in its place. "
         "`GET /v1/models/{ref}` lists a model's columns.",
         _TABLE_BODIES | _IMAGE_BODIES,
         _ANSWERS,
     ),
-    ROUTES["/explain"]: _operation(
+    ROUTES["explain"]: _operation(
         "explain",
         "An image model's answers, each with a heat map, segments and keywords. They describe what was measured, "
         "and are no diagnosis. `Accept: image/png` gives one image's overlay alone.",
         _IMAGE_BODIES,
         _ANSWERS | {"image/png": _IMAGE},
         _parameter("class", "query", "string", "By default the positive class, or else the predicted one."),
+    ),
+    ROUTES["transform"]: _operation(
+        "transform",
+        "A kept projection, applied to records, images or cubes. `Accept: application/x-npy` gives one picture's "
+        "values as a NumPy file.",
+        _TABLE_BODIES | _IMAGE_BODIES,
+        {"application/json": {"schema": {"$ref": "#/components/schemas/Transformed"}}, "application/x-npy": _IMAGE},
     ),
 }

@@ -3,8 +3,13 @@
 from itertools import compress
 from typing import Any
 
+import numpy as np
+
 from app.errors import problem_body
+from models.arrays import Array
 from models.pipeline import Pipeline, Predictions
+from models.reduction.reducer import Reducer
+from models.screen import Doubt
 
 Answer = dict[str, Any]
 
@@ -32,6 +37,16 @@ def answers(pipeline: Pipeline, predictions: Predictions) -> list[Answer]:
         }
         for label, probabilities, plausible, review in rows
     ]
-    for row, doubt in predictions.doubts.items():
+    return _with_doubts(found, predictions.doubts) if predictions.doubts else found
+
+
+def coordinates(reducer: Reducer, x: Array) -> list[Answer]:
+    doubts = reducer.screen.inspect(x) if reducer.screen else {}
+    with np.errstate(all="ignore"):  # a row that gets an error may hold infinities
+        return _with_doubts([{"values": row, "warnings": ()} for row in reducer.transform(x).tolist()], doubts)
+
+
+def _with_doubts(found: list[Answer], doubts: dict[int, Doubt]) -> list[Answer]:
+    for row, doubt in doubts.items():
         found[row] = refusal(doubt.error) if doubt.error else found[row] | {"warnings": doubt.warnings}
     return found

@@ -1,29 +1,35 @@
 """A model version in memory. These know no transport: every protocol is a translation onto them."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from app import metrics
 from app.catalog.database import Record
-from app.serving.answers import Answer, answers, refusal
+from app.serving.answers import Answer, answers, coordinates, refusal
 from app.serving.batcher import Batcher
 from app.settings import CORES
 from models import checkpoint
+from models.arrays import Array
 from models.errors import InputError
 from models.explanation.keywords import Vocabulary
+from models.inputs.cubes import read_bands
 from models.inputs.dialect import TextOptions
+from models.inputs.labels import find_class
 from models.inputs.table_intake import RecordReader, TableIntake
 from models.pipeline import Pipeline
+from models.reduction.reducer import Reducer
 from models.vision.bags import as_rows
 from models.vision.intake import ImageIntake
 from models.vision.pooling import PoolingHead
 from models.vision.reader import Reading
 from workers.store import Attempt, Store
 
+MOST_TRANSFORMED = 32_000_000
 MOST_RECORDS = 100_000
 INLINE_CELLS = 4_000_000  # multiplications that take the event loop about a millisecond
-COMPILED_GROWTH = 3  # measured: a compiled graph holds about this many times its weights
+COMPILED_GROWTH = 3  # a compiled graph holds its weights, a reordered copy of them, and its activations
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,31 +46,36 @@ class Version:
 
 @dataclass(frozen=True, slots=True)
 class Explaining:
-    label: int | None
+    label: str | None
     """The class to explain, if one was asked for."""
     overlay_only: bool
     vocabulary: Vocabulary
 
 
 class Predictor:
-    arithmetic: dict[str, str]
-
-    def __init__(self, version: Version, pipeline: Pipeline) -> None:
+    def __init__(self, version: Version, pipeline: Pipeline | Reducer) -> None:
         self.pipeline, self.size = pipeline, 2 * _array_bytes(pipeline.model_dump()) + (64 << 10)
         self.counter = metrics.PREDICTIONS.labels(version.model, version.version)
-        self.heading = {
-            "model": version.model,
-            "version": version.version,
-            "calibrated": pipeline.calibration is not None,
-            "positive": pipeline.positive,
-            "threshold": pipeline.decision.threshold,
-        }
+        self.arithmetic = {"precision": "f64", "device": "cpu", "reason": "It has no network to run any other way."}
+        self.heading: dict[str, object] = {"model": version.model, "version": version.version}
+        self.transforms = isinstance(pipeline, Reducer)
+        self._answers: Callable[[Array], list[Answer]]
+        if isinstance(pipeline, Reducer):
+            self.heading["components"] = pipeline.projection.names
+            self._answers = partial(coordinates, pipeline)
+        else:
+            calibrated = pipeline.calibration is not None
+            self.heading |= {
+                "calibrated": calibrated,
+                "positive": pipeline.positive,
+                "threshold": pipeline.decision.threshold,
+            }
+            self._answers = lambda x: answers(pipeline, pipeline.predict(x))
 
 
 class TablePredictor(Predictor):
-    def __init__(self, version: Version, pipeline: Pipeline, intake: TableIntake) -> None:
+    def __init__(self, version: Version, pipeline: Pipeline | Reducer, intake: TableIntake) -> None:
         super().__init__(version, pipeline)
-        self.arithmetic = {"precision": "f64", "device": "cpu", "reason": "Table models always run in f64."}
         self._intake, self._reader = intake, RecordReader(intake)
         self._batcher = Batcher(self.records)
         self.most_inline = max(1, min(64, INLINE_CELLS * 16 // self.size))
@@ -78,7 +89,7 @@ class TablePredictor(Predictor):
                 rows.append(self._reader.read(record))
             except InputError as error:
                 refused[place] = refusal(str(error))
-        found = answers(self.pipeline, self.pipeline.predict(self._reader.matrix(rows))) if rows else []
+        found = self._answers(self._reader.matrix(rows)) if rows else []
         if not refused:
             return found
         answered = iter(found)
@@ -91,33 +102,50 @@ class TablePredictor(Predictor):
         for block in DelimitedFile(io.BytesIO(content), name, options).blocks():
             if len(found) + len(block.lines) > MOST_RECORDS:
                 raise too_many_records()
-            predictions = self.pipeline.predict(self._intake.read_frame(block.frame, name))
-            for row in predictions.refused:
-                doubt = predictions.doubts[row]
-                doubt.error = f"{name}, line {block.lines[row]}: {doubt.error}"
-            found += answers(self.pipeline, predictions)
+            answered = self._answers(self._intake.read_frame(block.frame, name))
+            for line, answer in zip(block.lines.tolist(), answered, strict=True):
+                found.append(
+                    refusal(f"{name}, line {line}: {answer['error']['detail']}") if "error" in answer else answer
+                )
         return found
 
 
 class ImagePredictor(Predictor):
-    def __init__(self, version: Version, pipeline: Pipeline, intake: ImageIntake) -> None:
-        super().__init__(version, pipeline)
-        self._reader = reader = intake.start(version.made_by.model, streams=CORES)
-        precision = reader.arithmetic.precision
-        self.arithmetic = {"precision": precision, "device": reader.device, "reason": reader.reason}
-        graph = reader.arithmetic.graph
-        self.size += COMPILED_GROWTH * sum(blob.size() for blob in ([graph.bin] if graph else intake.backbone.weights))
+    """One that needs no network: it takes a picture's pixels as they are."""
 
     def image(self, content: bytes, microns_per_pixel: float | None, explaining: Explaining | None) -> list[Answer]:
         try:
-            reading = self._reader.read(content, microns_per_pixel)
+            return [self._answer(content, microns_per_pixel, explaining)]
         except InputError as error:
             return [refusal(str(error))]
-        predictions = self.pipeline.predict(as_rows([reading.bag]))
-        [answer] = answers(self.pipeline, predictions)
+
+    def _answer(self, content: bytes, microns_per_pixel: float | None, explaining: Explaining | None) -> Answer:
+        pipeline = self.pipeline
+        if pipeline.intake.kind == "pixels":
+            return self._answers(as_rows([pipeline.intake.read(content).bag]))[0]
+        assert isinstance(pipeline, Reducer) and pipeline.intake.kind == "bands"
+        picture = read_bands(content, pipeline.intake.bands)
+        if picture.shape[0] * picture.shape[1] * len(pipeline.projection.components) > MOST_TRANSFORMED:
+            raise InputError(f"The answer would hold over {MOST_TRANSFORMED:,} values, the limit.")
+        return {"values": pipeline.projection.pixels(picture), "warnings": ()}
+
+
+class NetworkPredictor(ImagePredictor):
+    pipeline: Pipeline
+
+    def __init__(self, version: Version, pipeline: Pipeline, intake: ImageIntake) -> None:
+        super().__init__(version, pipeline)
+        self._reader = reader = intake.start(version.made_by.model, streams=CORES)
+        self.arithmetic = {"precision": reader.arithmetic.precision, "device": reader.device, "reason": reader.reason}
+        graph = reader.arithmetic.graph
+        self.size += COMPILED_GROWTH * sum(blob.size() for blob in ([graph.bin] if graph else intake.backbone.weights))
+
+    def _answer(self, content: bytes, microns_per_pixel: float | None, explaining: Explaining | None) -> Answer:
+        reading = self._reader.read(content, microns_per_pixel)
+        [answer] = self._answers(as_rows([reading.bag]))
         if explaining:
-            answer["explanation"] = self._explain(reading, int(predictions.labels[0]), explaining)
-        return [answer]
+            answer["explanation"] = self._explain(reading, self.pipeline.classes.index(answer["label"]), explaining)
+        return answer
 
     def _explain(self, reading: Reading, predicted: int, explaining: Explaining) -> dict[str, object]:
         from models.explanation.explain import explain
@@ -125,7 +153,8 @@ class ImagePredictor(Predictor):
 
         pipeline, head = self.pipeline, self.pipeline.classifier
         assert isinstance(head, PoolingHead)
-        label = pipeline.explained(predicted) if explaining.label is None else explaining.label
+        asked = explaining.label
+        label = pipeline.explained(predicted) if asked is None else find_class(pipeline.classes, asked, "class")
         heat = picture_heat(head, self._reader.backbone.preprocessing, reading, label)
         if explaining.overlay_only:
             return {"png": as_png(overlay(reading.pixels, heat, reading.aspect))}
@@ -141,7 +170,9 @@ def load_predictor(version: Version) -> TablePredictor | ImagePredictor:
     pipeline = checkpoint.load(version.made_by.checkpoint).pipeline
     if isinstance(pipeline.intake, TableIntake):
         return TablePredictor(version, pipeline, pipeline.intake)
-    return ImagePredictor(version, pipeline, pipeline.intake)
+    if isinstance(pipeline, Pipeline) and isinstance(pipeline.intake, ImageIntake):
+        return NetworkPredictor(version, pipeline, pipeline.intake)
+    return ImagePredictor(version, pipeline)
 
 
 def _array_bytes(value: object) -> int:

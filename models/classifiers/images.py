@@ -12,7 +12,7 @@ from models.classifiers.base import Choice, Classifier, Method
 from models.classifiers.logistic import Linear, Logistic
 from models.inputs.description import ImagesDescription
 from models.shards import Map, Shards
-from models.steps.base import Step
+from models.steps.base import FixedStep
 from models.steps.standardize import Standardize
 from models.vision.pooling import Pooling
 from models.vision.preprocessing import Tiling, Whole
@@ -50,9 +50,10 @@ class ImageChoice(Choice):
         return winner.model_dump() | self.model_dump(exclude_none=True)
 
 
-class OfBag(Step):
+class OfBag(FixedStep):
     """From bags to a matrix of one of their fields."""
 
+    kind: Literal["of-bag"] = "of-bag"
     field: Literal["mean", "look"]
 
     def transform(self, x: Array) -> Array:

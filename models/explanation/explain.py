@@ -20,7 +20,7 @@ def explain(reading: Reading, heat: Array, vocabulary: Vocabulary) -> dict[str, 
     properties = segments.shares @ superpixels.properties
     return {
         "heatmap": {
-            "grid": heat.astype(float).round(6).tolist(),
+            "grid": heat.tolist(),
             "png": base64.b64encode(as_png(overlay(reading.pixels, heat, reading.aspect))).decode(),
         },
         "segments": [

@@ -16,17 +16,22 @@ _LEVELS = np.linspace(0, 1, 256)[:, None]
 _PALETTE = np.hstack([(1 - _LEVELS) * [0, 190, 120] + _LEVELS * [255, 240, 0], 160 * _LEVELS**1.5]).astype(np.uint8)
 
 
-def contributions(head: PoolingHead, evidence: Array, label: int) -> Array:
-    """Per instance: its own log-odds of the class, times its attention as a multiple of an even share."""
+def odds_and_attention(head: PoolingHead, evidence: Array, label: int) -> Array:
+    """[2, instances]: each one's own log-odds of the class, and its attention as a multiple of an even share."""
     logits = evidence[:, :, : head.classes]
     odds = logits[:, :, label] - np.logaddexp.reduce(np.delete(logits, label, axis=2), axis=2)
-    weighted: Array = (odds * len(evidence) * head.attention(evidence)).mean(axis=1)
+    return np.stack([odds.mean(axis=1), len(evidence) * head.attention(evidence).mean(axis=1)])
+
+
+def support(odds: Array, attention: Array) -> Array:
+    """The log-odds where they speak for the class, times the attention. The cut is soft, which keeps their order."""
+    weighted: Array = np.logaddexp(0, odds) * attention
     return weighted
 
 
-def as_heat(contributions: Array) -> Array:
+def as_heat(support: Array) -> Array:
     """From 0 to 1. The strongest is 1 only if it is strong, so a picture with nothing to show stays clear."""
-    heat: Array = np.maximum(contributions, 0) / max(float(contributions.max()), STRONG)
+    heat: Array = support / max(float(support.max()), STRONG)
     return heat
 
 
@@ -40,8 +45,8 @@ def picture_heat(head: PoolingHead, preprocessing: Whole | Tiling, reading: Read
     """A grid from 0 to 1 over the whole picture. What a crop hid from the network is 0."""
     views, rows, columns, channels = reading.grid.shape
     if isinstance(preprocessing, Tiling):
-        each = contributions(head, head.evidence_of(reading.bag), label)
-        return as_heat(smoothed(each.reshape(views, rows, columns).mean(axis=0)))
+        found = odds_and_attention(head, head.evidence_of(reading.bag), label)
+        return as_heat(support(*map(smoothed, found.reshape(2, views, rows, columns).mean(axis=1))))
     heat = grad_cam(head, reading.grid.mean(axis=0).reshape(-1, channels), label).reshape(rows, columns)
     down, across = preprocessing.window(reading.pixels)
     whole = np.zeros(reading.pixels.shape[:2], np.float32)

@@ -9,7 +9,7 @@ import shapely
 from scipy import ndimage
 
 from models.arrays import Array
-from models.explanation.heatmap import as_heat, as_png, contributions, overlay, smoothed
+from models.explanation.heatmap import as_heat, as_png, odds_and_attention, overlay, smoothed, support
 from models.files import read_array
 from models.inputs.slides import open_slide
 from models.vision.bags import BagFile
@@ -17,7 +17,7 @@ from models.vision.pooling import PoolingHead
 from models.vision.preprocessing import Tiling
 
 LONGEST_SIDE = 2048
-LEAST_CONTRIBUTION = 1.0
+LEAST_SUPPORT = 1.3  # log-odds of 1, at an even share of attention
 MOST_REGIONS = 2000
 COLOUR = [255, 200, 0]
 
@@ -28,12 +28,8 @@ def map_slide(head: PoolingHead, tiling: Tiling, file: BagFile, label: int, name
     cell = tiling.cell / tiling.zoom_for(picture.microns_per_pixel)
     with open_slide(picture.path) as slide:
         pixels, width, height = slide.overview(LONGEST_SIDE), slide.width, slide.height
-    heat = _grid(
-        read_array(file.stem.with_suffix(".places")),
-        contributions(head, head.evidence_of(bag), label),
-        height / cell,
-        width / cell,
-    )
+    places, found = read_array(file.stem.with_suffix(".places")), odds_and_attention(head, head.evidence_of(bag), label)
+    heat = support(*(_grid(places, each, height / cell, width / cell) for each in found))
     features = [
         {
             "type": "Feature",
@@ -41,7 +37,7 @@ def map_slide(head: PoolingHead, tiling: Tiling, file: BagFile, label: int, name
             "properties": {
                 "objectType": "annotation",
                 "classification": {"name": name, "color": COLOUR},
-                "measurements": {"Mean weighted log-odds": mean},
+                "measurements": {"Mean support": mean},
             },
         }
         for outline, mean in _regions(heat, cell)
@@ -61,7 +57,7 @@ def _grid(places: Array, heat: Array, rows: float, columns: float) -> Array:
 
 def _regions(heat: Array, cell: float) -> list[tuple[Any, float]]:
     """The largest connected areas of heat, each as one polygon with its holes."""
-    regions, _ = ndimage.label(heat >= LEAST_CONTRIBUTION)
+    regions, _ = ndimage.label(heat >= LEAST_SUPPORT)
     sizes, windows, found = np.bincount(regions.ravel())[1:], ndimage.find_objects(regions), []
     for number in np.argsort(-sizes, kind="stable")[:MOST_REGIONS]:
         down, across = windows[number]

@@ -17,6 +17,7 @@ from models.inputs.dialect import Dialect, TextOptions, find_dialect
 
 BLOCK_CHARACTERS = 16 << 20
 HEAD_LINES = 120
+MOST_BLANK_LINES = 100_000
 MOST_LINE_CHARACTERS = 4 << 20
 SUMMARY_WORDS = frozenset({"total", "totals", "grand total", "sum", "mean", "average"})
 
@@ -48,7 +49,11 @@ class DelimitedFile:
             self._text.detach()
 
     def _blocks(self) -> Iterator[Block]:
-        head = list(itertools.islice(iter(self._line, ""), HEAD_LINES))
+        head: list[str] = []
+        filled = 0
+        while filled < HEAD_LINES and len(head) < MOST_BLANK_LINES and (first := self._line()):
+            head.append(first)
+            filled += not first.isspace()
         if head and "\0" in head[0]:
             raise InputError(f"{self._name} is not UTF-8 text. Save it as CSV, or set `encoding`.")
         self.dialect = find_dialect("".join(head), self._options, self._name)

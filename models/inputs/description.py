@@ -1,12 +1,13 @@
 """What is known of a dataset once it has been read. The catalog keeps it, and requests are checked by it."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
 from models.inputs.cells import fold
 from models.inputs.names import match_columns
+from models.reduction.options import Reduction
 
 ColumnType = Literal["number", "category", "date", "text", "id"]
 MOST_CATEGORIES = 200
@@ -55,7 +56,17 @@ class ColumnProfile(Column):
     whole: bool
 
 
+class Lineage(BaseModel):
+    """A derived dataset is its root, and the steps that made it."""
+
+    root: str
+    request: dict[str, Any]
+    """The fields that said how the root's columns and labels are read."""
+    reductions: list[Reduction]
+
+
 class _Description(BaseModel):
+    lineage: Lineage | None = None
     rows: int
     data_hash: str
     findings: list[Finding]
@@ -89,6 +100,13 @@ class ImagesDescription(_Description):
     """The median, if every picture has one."""
     slides: int
     slides_without_scale: int
+    are_cubes: bool
+    bands: int
+    pixels: int
+    bits: int
+    """Of the widest values; at most 32 if float32 holds them exactly."""
+    pixel_classes: list[str]
+    """Those of the masks."""
 
 
 Description = Annotated[TableDescription | ImagesDescription, Field(discriminator="kind")]

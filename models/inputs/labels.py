@@ -36,27 +36,38 @@ class Labelling:
             return None
         return next((new for old, new in self.renamed.items() if category(old) == key), text)
 
-    def classes(self, counts: Mapping[str, int], positive: str | None) -> tuple[list[str], int | None]:
-        """The classes of a training set with these labels, and which of them means disease."""
+    def _named(self, counts: Mapping[str, int]) -> Counter[str]:
         if strangers := [old for old in self.renamed if category(old) not in map(category, counts)]:
             raise InputError(f"`label_map` names {listing(strangers)}, which no row has as its label.")
         named: Counter[str] = Counter()
         for text, count in counts.items():
             named[self.name(text) or ""] += count
-        classes = spellings(named)
-        if len(classes) < 2:
-            found = f"only one class, {listing(list(classes.values()))}" if classes else "no class"
-            raise InputError(f"The labels hold {found}. Training needs at least two classes.")
-        if len(classes) > MOST_CLASSES:
+        return named
+
+    def names(self, counts: Mapping[str, int]) -> list[str]:
+        """The classes that these labels make."""
+        if len(names := list(spellings(self._named(counts)).values())) > MOST_CLASSES:
             raise too_many_classes()
-        sizes = [sum(n for text, n in named.items() if category(text) == key) for key in classes]
-        return list(classes.values()), find_positive(list(classes.values()), positive, sizes)
+        return names
+
+    def classes(self, counts: Mapping[str, int], positive: str | None) -> tuple[list[str], int | None]:
+        """The classes of a training set with these labels, and which of them means disease."""
+        named, classes = self._named(counts), self.names(counts)
+        if len(classes) < 2:
+            found = f"only one class, {listing(classes)}" if classes else "no class"
+            raise InputError(f"The labels hold {found}. Training needs at least two classes.")
+        sizes = [sum(n for text, n in named.items() if category(text) == category(name)) for name in classes]
+        return classes, find_positive(classes, positive, sizes)
 
     def encode(self, labels: "pl.Series", classes: Sequence[str]) -> Array:
         codes = {category(name): code for code, name in enumerate(classes)} | {None: UNLABELLED}
         labels = labels.fill_null("")
         found = {text: codes.get(category(self.name(text)), UNKNOWN_CLASS) for text in labels.unique()}
         return labels.replace_strict(found).to_numpy().astype(np.int32)
+
+
+def counted(labels: "pl.Series") -> dict[str, int]:
+    return dict(labels.drop_nulls().alias("").value_counts().rows())
 
 
 def too_many_classes() -> InputError:

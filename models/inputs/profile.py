@@ -27,8 +27,9 @@ _CODE = r"^\S*\d\S*$"
 
 
 class ColumnProfiler:
-    def __init__(self, name: str, asked: ColumnType | None) -> None:
-        self._name, self._asked = name, asked
+    def __init__(self, name: str, asked: ColumnType | None, declared: ColumnType | None = None) -> None:
+        """`asked` is the user's word, and `declared` the file's, which counts only against numbers."""
+        self._name, self._asked, self._declared = name, asked, declared
         self._rows = self._numbers = self._texts = self._dates = self._codes = self._blank = 0
         self._values: Counter[str] = Counter()
         self._stray: dict[str, int] = {}
@@ -88,6 +89,8 @@ class ColumnProfiler:
         distinct, known = len(self._values), self._numbers + self._texts
         if names_an_identifier(self._name) and distinct > 2 and self._whole:
             return "id"
+        if not self._texts and self._declared and 0 < distinct <= MOST_CATEGORIES:
+            return self._declared
         if not self._texts:
             # Distinct whole numbers that only ever rise, down a whole table, are its row numbers.
             is_counter = self._counts_up and self._numbers == self._rows >= 50

@@ -9,3 +9,10 @@ class Step(Part):
 
     @abstractmethod
     def transform(self, x: Array) -> Array: ...
+
+
+class FixedStep(Step):
+    """One with nothing to learn."""
+
+    def fit(self, shards: object, map: object) -> Step:
+        return self

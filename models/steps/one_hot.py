@@ -4,19 +4,15 @@ from typing import Literal
 import numpy as np
 
 from models.arrays import Array
-from models.shards import Map, Shards
-from models.steps.base import Step
+from models.steps.base import FixedStep
 
 
-class OneHot(Step):
+class OneHot(FixedStep):
     """Turn each category's code into one 0/1 column per level. A missing or unseen one stays missing."""
 
     kind: Literal["one-hot"] = "one-hot"
     levels: list[int]
     """Per input column; 0 for a number."""
-
-    def fit(self, shards: Shards, map: Map) -> "OneHot":
-        return self
 
     @cached_property
     def _layout(self) -> tuple[Array, Array, Array]:

@@ -13,11 +13,23 @@ from models.vision.appearance import LOOK
 
 @dataclass(frozen=True, slots=True)
 class Picture:
-    """An image or a slide in the store."""
+    """An image, a slide or a cube in the store."""
 
     path: UPath
     microns_per_pixel: float | None = None
     is_slide: bool = False
+    is_cube: bool = False
+    has_gaps: bool = False
+    height: int = 0
+    width: int = 0
+    mask: UPath | None = None
+    mask_classes: tuple[int, ...] = ()
+    """The set's class for each of the mask's codes, or -1."""
+
+    def pixel_labels(self) -> Array:
+        assert self.mask
+        labels: Array = np.array(self.mask_classes, np.int16)[read_array(self.mask)]
+        return labels
 
 
 @dataclass(slots=True)
@@ -62,3 +74,16 @@ class BagFile:
             Bag(row[1 + LOOK :], row[1 : 1 + LOOK], own, self.is_evidence, picture)
             for row, own, picture in zip(summary.astype(np.float32), cells, self.pictures, strict=True)
         )
+
+
+@dataclass(frozen=True)
+class Unread:
+    """Pictures whose features are not known yet, as bags that only name them."""
+
+    pictures: Sequence[Picture]
+
+    def __len__(self) -> int:
+        return len(self.pictures)
+
+    def read(self) -> Array:
+        return as_rows(Bag(np.empty(0), np.empty(0), np.empty(0), picture=picture) for picture in self.pictures)

@@ -14,7 +14,6 @@ from upath import UPath
 
 from models.arrays import Array
 from models.files import Blob, writing
-from models.inputs.images import decode
 from models.vision.bags import Picture
 from models.vision.engines import has_gpu
 from models.vision.heads import balanced_batches, train_heads
@@ -96,7 +95,9 @@ def trained(tuning: "Tuning") -> tuple[list[Blob], PoolingHead]:
 
 def _tiles(preprocessing: Whole | Tiling, pictures: list[Picture], random: np.random.Generator) -> Array:
     """The same number from each picture, flipped or turned at random."""
-    images = (preprocessing.scaled(decode(each.path.read_bytes()), each.microns_per_pixel) for each in pictures)
+    images = (
+        preprocessing.scaled(preprocessing.picture(each.path.read_bytes()), each.microns_per_pixel) for each in pictures
+    )
     found = [preprocessing.tiles(pixels) for pixels in images]
     count, views = min(MOST_TILES, max(map(len, found))), 8 if len(set(preprocessing.size)) == 1 else 4
     return np.array(

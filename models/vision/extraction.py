@@ -1,5 +1,6 @@
 """Computing the bags of many pictures across a cluster, and keeping them."""
 
+import dataclasses
 import itertools
 import operator
 from collections.abc import Callable, Sequence
@@ -8,9 +9,12 @@ from functools import partial
 
 from upath import UPath
 
-from models.shards import Map
+from models.files import cache_key
+from models.pipeline import Intake
+from models.shards import Map, Shards
 from models.vision.bags import BagFile, Picture
 from models.vision.intake import ImageIntake
+from models.vision.pixel_intake import PixelIntake
 from models.vision.pooling import PoolingHead
 from models.vision.preprocessing import Tiling
 from models.vision.reader import ImageReader
@@ -22,7 +26,7 @@ _started: dict[str, ImageReader] = {}
 
 @dataclass(frozen=True)
 class Extraction:
-    intake: ImageIntake
+    intake: ImageIntake | PixelIntake
     timings: UPath
     kept: UPath
     """Where features stay, for any later job with the same weights, preprocessing and precision."""
@@ -30,11 +34,13 @@ class Extraction:
     head: PoolingHead | None = None
     """The model that slides are being scored by, if they are."""
 
-    def reader(self) -> ImageReader:
+    def reader(self) -> ImageReader | PixelIntake:
+        if self.intake.kind == "pixels":
+            return self.intake
         if (reader := _started.get(self.intake.key)) is None:
             _started.clear()  # a compiled backbone is large: a process keeps only its last
             reader = _started[self.intake.key] = self.intake.start(self.timings)
-        return reader
+        return dataclasses.replace(reader, backbone=self.intake.backbone)
 
     def run(self, pictures: Sequence[Picture], map: Map, main_map: Map) -> list[BagFile]:
         """Files that hold the pictures' bags in order. `main_map` gets the pass that takes the time."""
@@ -62,6 +68,7 @@ class Extraction:
         if files:
             from models.vision.slide_bags import Piece, join_pieces, plan_slide, read_piece
 
+            assert self.intake.kind == "images"
             tiling = self.intake.backbone.preprocessing
             assert isinstance(tiling, Tiling)
             for file, lots in zip(files, map(partial(plan_slide, tiling), [f.pictures[0] for f in files]), strict=True):
@@ -77,3 +84,15 @@ class Extraction:
 
 def _reader_key(extraction: Extraction) -> str:
     return extraction.reader().key
+
+
+def own_place(folder: UPath, intake: ImageIntake, shards: Shards) -> UPath:
+    return folder / cache_key(intake.backbone.key, [str(bag.picture.path) for bag in shards.rows()])
+
+
+def read_again(intake: Intake, shards: Shards, folder: UPath, map: Map) -> Shards:
+    """The same pictures through an intake that was fitted on one fold, in the arithmetic that would serve it."""
+    assert isinstance(intake, ImageIntake)
+    place = own_place(folder, intake, shards)
+    files = Extraction(intake, place, place, place).run([bag.picture for bag in shards.rows()], map, map)
+    return Shards.of([files], shards.y, shards.groups)

@@ -12,13 +12,12 @@ from models.classifiers.base import Method
 from models.classifiers.images import ImageChoice
 from models.decision import Calibration, Decision, prevalence
 from models.evaluation.folds import assign_folds
-from models.files import cache_key
-from models.pipeline import Intake, Pipeline, Predictions
+from models.pipeline import Pipeline, Predictions
 from models.shards import Map, Shard, Shards
 from models.training import INNER_FOLDS, Recipe
 from models.vision.backbone import Backbone
 from models.vision.engines import has_gpu
-from models.vision.extraction import Extraction
+from models.vision.extraction import own_place, read_again
 from models.vision.frozen import full_precision
 from models.vision.intake import ImageIntake
 from models.vision.pooling import PoolingHead
@@ -58,34 +57,24 @@ class FineTuning(Recipe):
         if (spared := held_out & ~np.isin(shards.groups, needed)).any():
             held_out = spared
         training = shards.where(~held_out)
-        tuning = Tuning(frozen.backbone, method, training, classes, self.seed, self._place(frozen, training))
+        tuning = Tuning(frozen.backbone, method, training, classes, self.seed, own_place(self.folder, frozen, training))
         for epoch in range(method.epochs):
             next(map(partial(_epoch, tuning), [epoch]))
             advance(0.85 / method.epochs)
         intake, head = next(map(_finish, [tuning]))
 
-        calibrating = self._read(intake, shards.where(held_out), map)
+        calibrating = read_again(intake, shards.where(held_out), self.folder, map)
         scores = np.concatenate(list(map(partial(_scores, head), calibrating.parts)))
         shares = prevalence(shards.y, classes)
         calibration = Calibration.fit(scores, calibrating.y, calibrating.groups, shares)
         decision = Decision.fit(calibration.apply(scores), calibrating.y, calibrating.groups, self.positive, shares)
-        screen = self.front.screen(self._read(intake, shards.sample(SCREEN_ROWS, self.seed), map), map)
+        screen = self.front.screen(read_again(intake, shards.sample(SCREEN_ROWS, self.seed), self.folder, map), map)
         advance(0.15)
         parts = {"screen": screen, "steps": [], "classifier": head, "calibration": calibration, "decision": decision}
         return Pipeline(intake=intake, classes=self.classes, **parts), method
 
     def predict(self, pipeline: Pipeline, shards: Shards, map: Map) -> Predictions:
-        return super().predict(pipeline, self._read(pipeline.intake, shards, map), map)
-
-    def _place(self, intake: ImageIntake, shards: Shards) -> UPath:
-        return self.folder / cache_key(intake.backbone.key, [str(bag.picture.path) for bag in shards.rows()])
-
-    def _read(self, intake: Intake, shards: Shards, map: Map) -> Shards:
-        """The same pictures, through the trained networks in the arithmetic that will serve them."""
-        assert isinstance(intake, ImageIntake)
-        place = self._place(intake, shards)
-        files = Extraction(intake, place, place, place).run([bag.picture for bag in shards.rows()], map, map)
-        return Shards.of([files], shards.y, shards.groups)
+        return super().predict(pipeline, read_again(pipeline.intake, shards, self.folder, map), map)
 
 
 def _epoch(tuning: Tuning, epoch: int) -> None:

@@ -6,7 +6,6 @@ import numpy as np
 from upath import UPath
 
 from models.arrays import Array
-from models.inputs.images import decode
 from models.vision.arithmetic import Arithmetic, pooled
 from models.vision.backbone import Backbone
 from models.vision.bags import Picture
@@ -23,7 +22,9 @@ def sample_tiles(backbone: Backbone, pictures: Sequence[Picture]) -> list[Array]
     """The middle tile of each picture that is not a slide."""
     preprocessing, found = backbone.preprocessing, []
     for picture in (each for each in pictures if not each.is_slide):
-        tiles = preprocessing.tiles(preprocessing.scaled(decode(picture.path.read_bytes()), picture.microns_per_pixel))
+        tiles = preprocessing.tiles(
+            preprocessing.scaled(preprocessing.picture(picture.path.read_bytes()), picture.microns_per_pixel)
+        )
         found.append(tiles[len(tiles) // 2])
     return found
 

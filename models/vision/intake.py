@@ -35,9 +35,11 @@ class ImageIntake(Part):
 
     @property
     def key(self) -> str:
-        """Equal for two intakes that start the same reader."""
+        """Equal for two intakes that start the same engine."""
         arithmetics = [self.validated, *self.faster]
-        return cache_key(self.backbone.key, [each.key for each in arithmetics], self.fallback and self.fallback.key)
+        return cache_key(
+            self.backbone.graph_key, [each.key for each in arithmetics], self.fallback and self.fallback.key
+        )
 
     @property
     def width(self) -> int:
@@ -52,7 +54,10 @@ class ImageIntake(Part):
         return as_rows(Bag(row, np.zeros(LOOK), features[: count + 1]) for count, row in enumerate(features))
 
     def describe(self) -> dict[str, Any]:
-        return {"preprocessing": self.backbone.preprocessing.model_dump()}
+        preprocessing = self.backbone.preprocessing
+        channels = preprocessing.channels
+        bands = {"bands": len(channels.mean), "channels": len(channels.components)} if channels else {}
+        return {"preprocessing": preprocessing.model_dump(exclude={"channels"}) | bands}
 
     def start(self, cache: UPath, streams: int = 1) -> ImageReader:
         """The first arithmetic whose probes pass here. Timings are kept in `cache`, so all processes agree."""

@@ -10,13 +10,16 @@ from pydantic import Field, model_validator
 
 from models.arrays import Array
 from models.errors import InputError
-from models.inputs.images import MOST_PIXELS
+from models.inputs.cubes import read_bands
+from models.inputs.images import MOST_PIXELS, decode
 from models.parts import Part
+from models.reduction.projection import Projection
 from models.vision.stain import Stain
 
 Engine = Callable[[Array], Array]
 """From 8-bit pixels [height, width, 3] to a feature map [rows, columns, channels]."""
 
+CHANNEL_SPREAD = 0.7  # leaves room in 8 bits for three deviations either way
 MOST_SCALED_PIXELS = 32_000_000
 Side = Annotated[int, Field(ge=32, le=2048)]
 Level = Annotated[float, Field(allow_inf_nan=False)]
@@ -29,6 +32,19 @@ class _Common(Part):
     std: tuple[Positive, Positive, Positive] = (0.229, 0.224, 0.225)
     stain: Stain | None = None
     views: int = Field(1, ge=1, le=8)
+    channels: Projection | None = None
+    """From a picture's bands to at most three."""
+
+    def picture(self, content: bytes) -> Image.Image:
+        if self.channels is None:
+            return decode(content)
+        reduced = self.channels.pixels(read_bands(content, len(self.channels.mean)))
+        count = reduced.shape[2]
+        reduced *= CHANNEL_SPREAD / np.sqrt(np.maximum(self.channels.variance, 1e-30)) * 255 * self.std[:count]
+        # Once the network has normalised them, the channels have a mean of zero, and a missing one is all zero.
+        pixels = np.full((*reduced.shape[:2], 3), 255 * np.array(self.mean) + 0.5, np.float32)
+        pixels[:, :, :count] += reduced
+        return Image.fromarray(pixels.clip(0, 255, out=pixels).astype(np.uint8))
 
     def normalized(self, pixels: Array) -> Array:
         return self.stain.normalize(pixels) if self.stain else pixels

@@ -4,7 +4,6 @@ import numpy as np
 
 from models.arrays import Array
 from models.files import cache_key
-from models.inputs.images import decode
 from models.vision.appearance import look
 from models.vision.arithmetic import Arithmetic
 from models.vision.backbone import Backbone
@@ -39,7 +38,8 @@ class ImageReader:
         return cache_key(self.backbone.key, self.arithmetic.key)
 
     def read(self, content: bytes, microns_per_pixel: float | None = None) -> Reading:
-        preprocessing, image = self.backbone.preprocessing, decode(content)
+        preprocessing = self.backbone.preprocessing
+        image = preprocessing.picture(content)
         pixels = preprocessing.scaled(image, microns_per_pixel)
         grid = preprocessing.grid(self.engine, pixels)
         cells = grid.reshape(-1, grid.shape[3])

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from models.arrays import softmax
-from models.explanation.heatmap import contributions
+from models.explanation.heatmap import odds_and_attention, support
 from models.shards import Shards
 from models.vision.bags import Bag, as_rows
 from models.vision.heads import mutual_loss, train_heads
@@ -78,7 +78,7 @@ def test_in_large_bags_attention_finds_what_the_mean_drowns():
     training, new = (bags(y, seed, size=2000, marked=20) for seed in (0, 1))
     attention, mean = (train_heads(training, y, 2, pooling, 1, False, 0).served() for pooling in ("attention", "mean"))
     assert (attention.scores(new).argmax(axis=1) == y).mean() > 0.9 > (mean.scores(new).argmax(axis=1) == y).mean()
-    assert contributions(attention, attention.evidence_of(new[1]), 1).argmax() < 20
+    assert support(*odds_and_attention(attention, attention.evidence_of(new[1]), 1)).argmax() < 20
 
 
 def test_mutual_peers_agree_more_than_independent_ones():

@@ -28,6 +28,10 @@ def test_a_table_is_described_and_comes_back_whole(server, table):
         ("kidney_disease.csv", 400, 26, 1012),
         ("cardio_train.csv", 70000, 13, 0),
         ("processed.cleveland.data", 303, 14, 6),
+        ("chronic_kidney_disease.arff", 400, 25, 1012),
+        ("hypothyroid.arff", 3772, 30, 6064),
+        ("dermatology.arff", 366, 35, 8),
+        ("cancer_patient_data_sets.xlsx", 1000, 25, 0),
         ("lung-cancer.data", 32, 57, 5),
     ],
 )

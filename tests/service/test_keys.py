@@ -8,7 +8,7 @@ from tests.service.server import problem
 
 ROLES = ["predict", "write", "admin"]
 ADMIN_ONLY = r"/v1/keys|/aliases/|/checkpoint|^DELETE /v1/models"
-ANY_KEY = r"/(predict|explain)$|^GET /v1/models|/metrics"
+ANY_KEY = r"/(predict|explain|transform)$|^GET /v1/models|/metrics"
 
 
 def test_every_route_needs_a_key_of_its_role(server):

@@ -10,6 +10,7 @@ from models.classifiers.base import Classifier
 from models.evaluation.patients import Patients
 from models.files import writing
 from models.inputs.description import Description
+from models.inputs.table_plan import stray_text
 from models.pipeline import Intake
 from models.shards import Map, Source
 from workers.context import Context
@@ -26,6 +27,10 @@ class Extracted:
     """Equal for copies."""
     unreadable: list[tuple[int, str]]
     """Per shard, the first row and column that has text where a number belongs."""
+
+    def refuse_unreadable(self) -> None:
+        for row, column in self.unreadable:
+            raise stray_text(f"Data row {row + 1}", column)
 
 
 class StoredDataset(ABC):

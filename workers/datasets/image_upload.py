@@ -1,64 +1,49 @@
 """From an upload to a stored image set."""
 
 import hashlib
-import shutil
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
+from functools import partial
 from pathlib import PurePosixPath
-from typing import IO, Any
 
 import numpy as np
 import polars as pl
 from upath import UPath
 
 from models.errors import InputError, listing
-from models.evaluation.fingerprints import hash_bytes
 from models.evaluation.patients import Patients
-from models.inputs import archives, dicom, image_labels, images
+from models.inputs import image_labels
 from models.inputs.cells import category, spellings
-from models.inputs.copies import first_copies, thumbprint
+from models.inputs.copies import first_copies
 from models.inputs.description import Finding, ImagesDescription
-from models.inputs.dialect import TextOptions
-from models.inputs.slides import is_slide, open_slide
+from models.inputs.masks import MOST_CLASSES
 from models.shards import Map
-from models.vision.appearance import is_blank, look
 from workers.datasets.base import write_description, write_frame
-from workers.datasets.images import INDEX
+from workers.datasets.images import BACKGROUND, INDEX
+from workers.datasets.inspection import inspect
+from workers.datasets.unpacking import Member, Unpacked
+from workers.jobs.read_dataset import DatasetOptions
 
-MOST_FILE_BYTES = 256 << 20
 INSPECTED_TOGETHER = 64
 MOST_FINDINGS = 1000
-_INSPECTED = {
-    "width": pl.Int64,
-    "height": pl.Int64,
-    "microns_per_pixel": pl.Float64,
-    "is_slide": pl.Boolean,
-    "pixels": pl.UInt64,
-    "thumbprint": pl.Binary,
-    "error": pl.String,
-}
 
 
 def store_images(
-    uploads: Sequence[tuple[str, UPath]],
-    options: TextOptions,
-    pattern: str | None,
-    microns_per_pixel: float | None,
-    folder: UPath,
-    map: Map,
+    uploads: Sequence[tuple[str, UPath]], options: DatasetOptions, folder: UPath, map: Map
 ) -> ImagesDescription:
-    found = _Unpacked(folder)
+    found = Unpacked(folder)
     for name, upload in uploads:
         found.add_upload(name, upload)
-    if not found.files:
+    if not (members := found.pictures()):
         held = f" It holds {listing(found.others, 3)}." if found.others else ""
-        raise InputError(f"The upload holds no image or slide in a known format.{held} Upload a table by itself.")
-    index, findings = _named(found, options, pattern)
-    paths = [folder / stored for stored in found.stored]
-    together = max(1, min(INSPECTED_TOGETHER, len(paths) // 8))
-    batches = [paths[start : start + together] for start in range(0, len(paths), together)]
-    index = index.hstack(pl.concat(map(_inspect, batches)))
+        raise InputError(f"The upload holds no image, slide or cube in a known format.{held} Upload a table by itself.")
+    index, findings = _named(members, found.sheets, options)
+    together = max(1, min(INSPECTED_TOGETHER, len(members) // 8))
+    batches = [members[start : start + together] for start in range(0, len(members), together)]
+    index = index.hstack(pl.concat(map(partial(inspect, folder, options.bands), batches)))
+    for member, is_cube in zip(members, index["is_cube"], strict=True):  # now stored again as arrays
+        for original in filter(None, [is_cube and member, member.mask]):
+            (folder / original.stored).unlink(missing_ok=True)
     broken = [f"{file}: {error}" for file, error in index.drop_nulls("error").select("file", "error").rows()]
     if len(broken) == len(index):
         raise InputError(f"No image could be read. {broken[0]}")
@@ -66,106 +51,47 @@ def store_images(
     if found.others:
         findings.append(Finding(kind="not-images", message=f"Skipped, as no images: {listing(found.others)}."))
     index = _with_copies_joined(index.filter(pl.col("error").is_null())).drop("error", "thumbprint")
-    if microns_per_pixel:
-        index = index.with_columns(pl.col("microns_per_pixel").fill_null(microns_per_pixel))
+    _refuse_mixed_bands(index)
+    if options.microns_per_pixel:
+        index = index.with_columns(pl.col("microns_per_pixel").fill_null(options.microns_per_pixel))
     write_frame(folder / INDEX, index)
     description = _describe(index, findings + _copy_findings(index))
     write_description(folder, description)
     return description
 
 
-class _Unpacked:
-    """The pictures are stored under numbers. The levels of a DICOM slide share a folder, and are one picture."""
-
-    def __init__(self, folder: UPath) -> None:
-        self._folder, self._count = folder, 0
-        self._series: dict[str, str] = {}
-        self.files: list[PurePosixPath] = []
-        self.stored: list[str] = []
-        self.patients: list[str | None] = []
-        self.sheets: dict[PurePosixPath, bytes] = {}
-        self.others: list[str] = []
-        (folder / "images").mkdir(parents=True, exist_ok=True)
-
-    def add_upload(self, name: str, upload: UPath) -> None:
-        try:
-            for member, stream in archives.members(name, upload):
-                start = stream.read(dicom.MAGIC_END)
-                if member.name.casefold() == "labels.csv":
-                    self.sheets[member] = start + stream.read(MOST_FILE_BYTES)
-                    if stream.read(1):
-                        raise InputError(f"{member} is over {MOST_FILE_BYTES >> 20} MiB, the limit.")
-                elif member.suffix.lower() in images.SUFFIXES or dicom.is_dicom(start):
-                    self._add_picture(member, start, stream)
-                else:
-                    self.others.append(str(member))
-        except archives.DAMAGE:
-            raise InputError(f"{name} is damaged or cut short, or is packed in an unsupported way.") from None
-
-    def _add_picture(self, member: PurePosixPath, start: bytes, stream: IO[bytes]) -> None:
-        stored, header = f"images/{self._count}", None
-        self._count += 1
-        with (path := self._folder / stored).open("wb") as file:
-            file.write(start)
-            shutil.copyfileobj(stream, file, 1 << 20)
-        if dicom.is_dicom(start):
-            with path.open("rb") as file, suppress(InputError):  # it will be listed as unreadable
-                header = dicom.read_header(file)
-        if header and header.slide:
-            is_new = header.slide not in self._series
-            stored = f"{self._series.setdefault(header.slide, f'{stored}-levels')}/{path.name}.dcm"
-            (self._folder / stored).parent.mkdir(exist_ok=True)
-            path.fs.mv(path.path, (self._folder / stored).path)
-            if not is_new:
-                return
-        self.files.append(member)
-        self.stored.append(stored)
-        self.patients.append(header.patient if header else None)
-
-
-def _named(found: _Unpacked, options: TextOptions, pattern: str | None) -> tuple[pl.DataFrame, list[Finding]]:
-    columns, findings = image_labels.listed(found.files, found.sheets, options)
-    names = pl.Series([str(file) for file in found.files])
-    known = [
-        tagged or named for tagged, named in zip(found.patients, image_labels.named_patients(found.files), strict=True)
-    ]
+def _named(
+    members: list[Member], sheets: dict[PurePosixPath, bytes], options: DatasetOptions
+) -> tuple[pl.DataFrame, list[Finding]]:
+    files, pattern = [member.name for member in members], options.group_pattern
+    columns, findings = image_labels.listed(files, sheets, options)
+    names = pl.Series([str(file) for file in files])
+    known = [member.patient or named for member, named in zip(members, image_labels.named_patients(files), strict=True)]
     index = {
         "file": names,
-        "stored": found.stored,
-        "label": columns.get("label") or image_labels.folder_labels(found.files),
+        "label": columns.get("label") or image_labels.folder_labels(files),
         "patient": Patients.read(names, None, pattern).names if pattern else columns.get("patient") or known,
     }
     return pl.DataFrame(index, schema=dict.fromkeys(index, pl.String)), findings
 
 
-def _inspect(paths: list[UPath]) -> pl.DataFrame:
-    rows = []
-    for path in paths:
-        try:
-            rows.append(_inspect_slide(path) or _inspect_image(path))
-        except InputError as error:
-            rows.append({"error": str(error)})
-    return pl.DataFrame(rows, schema=_INSPECTED)
+def _refuse_mixed_bands(index: pl.DataFrame) -> None:
+    kinds = index.unique(["bands", "is_cube"], keep="first", maintain_order=True).select("file", "bands", "is_cube")
+    if len(kinds) > 1:
+        first, second = (
+            f"{file} {f'has {bands} bands' if cube else 'is an image'}" for file, bands, cube in kinds.rows()[:2]
+        )
+        raise InputError(
+            f"{first}, and {second}. A set's cubes must all have the same bands, and no images beside them."
+        )
 
 
-def _inspect_slide(path: UPath) -> dict[str, Any] | None:
-    if not is_slide(path):
-        return None
-    with open_slide(path) as slide:
-        if slide.is_generic and slide.levels == 1 and slide.width * slide.height <= images.MOST_PIXELS:
-            return None  # an ordinary TIFF that happens to be tiled
-        size = {"width": slide.width, "height": slide.height, "microns_per_pixel": slide.microns_per_pixel}
-        return size | {"is_slide": True, "pixels": hash_bytes(slide.overview(512).tobytes())}
-
-
-def _inspect_image(path: UPath) -> dict[str, Any]:
-    if path.stat().st_size > MOST_FILE_BYTES:
-        raise InputError(f"It is over {MOST_FILE_BYTES >> 20} MiB, and is not a tiled slide.")
-    image = images.decode(path.read_bytes())
-    pixels, size = np.asarray(image), {"width": image.width, "height": image.height, "is_slide": False}
-    if is_blank(look(pixels)):  # equal blank tiles are no copies, and must not tie their patients together
-        return size | {"pixels": hash_bytes(path.path.encode())}
-    return size | {"pixels": hash_bytes(pixels.tobytes()), "thumbprint": thumbprint(image)}
+def _pixel_classes(index: pl.DataFrame) -> list[str]:
+    """Unmarked pixels have no label, unless the masks mark just one class: then they are the other."""
+    names = list(spellings(Counter(name for own in index["mask_classes"].drop_nulls() for name in own)).values())
+    if len(names) > MOST_CLASSES:
+        raise InputError(f"The masks have over {MOST_CLASSES} classes between them, the limit.")
+    return [BACKGROUND, *names] if len(names) == 1 else names
 
 
 def _with_copies_joined(index: pl.DataFrame) -> pl.DataFrame:
@@ -207,4 +133,9 @@ def _describe(index: pl.DataFrame, findings: list[Finding]) -> ImagesDescription
         microns_per_pixel=None if scales.null_count() else np.median(scales.to_numpy()),
         slides=index["is_slide"].sum(),
         slides_without_scale=(index["is_slide"] & scales.is_null()).sum(),
+        are_cubes=index["is_cube"].any(),
+        bands=index["bands"][0],
+        pixels=(index["width"] * index["height"]).sum(),
+        bits=index["bits"].max(),
+        pixel_classes=_pixel_classes(index),
     )

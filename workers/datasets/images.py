@@ -10,18 +10,19 @@ from upath import UPath
 
 from models.classifiers.base import Classifier
 from models.evaluation.patients import Patients
+from models.inputs.cells import category
 from models.inputs.description import ImagesDescription
 from models.pipeline import Intake
 from models.shards import Map
-from models.vision.bags import Picture
-from models.vision.extraction import Extraction
-from models.vision.intake import ImageIntake
+from models.vision.bags import Picture, Unread
+from models.vision.extraction import TOGETHER, Extraction
 from models.vision.pooling import PoolingHead
 from workers.context import Context
 from workers.datasets.base import Extracted, StoredDataset, read_frame
 
+BACKGROUND = "(unmarked)"
 INDEX = "index.parquet"
-FILES_PER_SHARD = 400
+VALUES_PER_SHARD = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,25 @@ class StoredImages(StoredDataset):
     def _index(self) -> pl.DataFrame:
         return read_frame(self.folder / INDEX)
 
-    def _pictures(self, index: pl.DataFrame) -> list[Picture]:
-        rows = index.select("stored", "microns_per_pixel", "is_slide").rows()
-        return [Picture(self.folder / stored, scale, is_slide) for stored, scale, is_slide in rows]
+    def pictures(self, index: pl.DataFrame | None = None) -> list[Picture]:
+        classes = {category(name): place for place, name in enumerate(self.description.pixel_classes)}
+        unmarked = 0 if self.description.pixel_classes[:1] == [BACKGROUND] else -1
+        index = self._index if index is None else index
+        facts = index.select("microns_per_pixel", "is_slide", "is_cube", "has_gaps", "height", "width").to_dicts()
+        return [
+            Picture(
+                self.folder / stored,
+                mask=mask and self.folder / mask,
+                mask_classes=(unmarked, *(classes[category(name)] for name in names or [])),
+                **own,
+            )
+            for own, (stored, mask, names) in zip(
+                facts, index.select("stored", "mask", "mask_classes").rows(), strict=True
+            )
+        ]
+
+    def unread(self) -> Extracted:
+        return Extracted([[Unread(self.pictures())]], self._index["pixels"].to_numpy(), [])
 
     def frames(self) -> Iterator[pl.DataFrame]:
         yield self._index.select("file", "label", "patient", "width", "height", "microns_per_pixel", "is_slide")
@@ -51,17 +68,19 @@ class StoredImages(StoredDataset):
         return patients if patients.count else None
 
     def shuffled(self, seed: int, most: int) -> list[Picture]:
-        """Some of the distinct pictures that are not slides."""
-        distinct = self._index.filter(~pl.col("is_slide")).unique("pixels", keep="first", maintain_order=True)
-        return self._pictures(distinct[np.random.default_rng(seed).permutation(len(distinct))[:most]])
+        """Some of the distinct pictures that are neither slides nor cubes."""
+        distinct = self._index.filter(~pl.col("is_slide") & ~pl.col("is_cube")).unique(
+            "pixels", keep="first", maintain_order=True
+        )
+        return self.pictures(distinct[np.random.default_rng(seed).permutation(len(distinct))[:most]])
 
     def extract(self, intake: Intake, scorer: Classifier | None, context: Context, stage: Map) -> Extracted:
         """Features are kept with the dataset, so that they go when it does."""
-        assert isinstance(intake, ImageIntake) and isinstance(scorer, PoolingHead | None)
-        order = context.order
+        assert intake.kind != "table"
+        order, head = context.order, scorer if isinstance(scorer, PoolingHead) else None
         timings = order.model.model if order.model else order.store.backbones
-        extraction = Extraction(intake, timings, self.folder / "features", context.attempt.scratch, scorer)
-        files = extraction.run(self._pictures(self._index), context.map, stage)
-        step = 1 if self.description.slides else FILES_PER_SHARD
+        extraction = Extraction(intake, timings, self.folder / "features", context.attempt.scratch, head)
+        files = extraction.run(self.pictures(), context.map, stage)
+        step = 1 if self.description.slides else max(1, VALUES_PER_SHARD // (TOGETHER * intake.width))
         shards = [files[start : start + step] for start in range(0, len(files), step)]
         return Extracted(list(shards), self._index["pixels"].to_numpy(), [])

@@ -1,7 +1,7 @@
 """A stored table: Parquet parts that hold every cell as the text it was, so that nothing is lost to a type."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -16,34 +16,36 @@ from models.evaluation.patients import Patients, find_patients
 from models.files import write_array
 from models.inputs import cells
 from models.inputs.delimited import DelimitedFile
-from models.inputs.description import ColumnProfile, ColumnType, Finding, TableDescription
-from models.inputs.dialect import TextOptions
+from models.inputs.description import ColumnProfile, Finding, TableDescription
 from models.inputs.names import match_columns
 from models.inputs.profile import ColumnProfiler, findings
+from models.inputs.table_formats import as_text
 from models.inputs.table_intake import TableIntake
 from models.pipeline import Intake
 from models.shards import Map, RowFile
 from workers.context import Context
 from workers.datasets.base import Extracted, StoredDataset, read_frame, write_description, write_frame
+from workers.jobs.read_dataset import DatasetOptions
 
 
-def store_table(
-    name: str, upload: UPath, options: TextOptions, types: Mapping[str, ColumnType], folder: UPath
-) -> TableDescription:
+def store_table(name: str, upload: UPath, options: DatasetOptions, folder: UPath) -> TableDescription:
     profilers: list[ColumnProfiler] = []
     parts: list[int] = []
     with upload.open("rb") as stream:
         digest = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
-        stream.seek(0)
-        file = DelimitedFile(stream, name, options)
-        for block in file.blocks():
-            if not profilers:
-                asked = dict(zip(match_columns(list(types), block.frame.columns, name), types.values(), strict=True))
-                profilers = [ColumnProfiler(column, asked.get(column)) for column in block.frame.columns]
-            for profiler, texts in zip(profilers, block.frame, strict=True):
-                profiler.add(texts, block.lines)
-            write_frame(_part(folder, len(parts)), block.frame)
-            parts.append(len(block.frame))
+        with as_text(name, stream, options, options.sheet) as text:
+            file = DelimitedFile(text.stream, name, text.options)
+            for block in file.blocks():
+                if not profilers:
+                    named = match_columns(list(options.types), block.frame.columns, name)
+                    asked = dict(zip(named, options.types.values(), strict=True))
+                    profilers = [
+                        ColumnProfiler(each, asked.get(each), text.types.get(each)) for each in block.frame.columns
+                    ]
+                for profiler, texts in zip(profilers, block.frame, strict=True):
+                    profiler.add(texts, block.lines)
+                write_frame(part_path(folder, len(parts)), block.frame)
+                parts.append(len(block.frame))
     columns = [profiler.finish() for profiler in profilers]
     found = findings(columns, sum(parts))
     if file.dialect.titles:
@@ -55,7 +57,7 @@ def store_table(
     return description
 
 
-def _part(folder: UPath, number: int) -> UPath:
+def part_path(folder: UPath, number: int) -> UPath:
     return folder / f"part-{number}.parquet"
 
 
@@ -66,7 +68,7 @@ class StoredTable(StoredDataset):
 
     @property
     def _parts(self) -> list[UPath]:
-        return [_part(self.folder, number) for number in range(len(self.description.parts))]
+        return [part_path(self.folder, number) for number in range(len(self.description.parts))]
 
     @property
     def _identifiers(self) -> list[str]:
@@ -116,7 +118,7 @@ def _extract(intake: TableIntake, paths: tuple[UPath, UPath]) -> tuple[Array, li
 
 
 def _typed(column: ColumnProfile, texts: pl.Series) -> pl.Series:
-    if column.type != "number" or column.stray_text:
+    if column.type != "number" or column.stray_text or texts.dtype.is_float():  # a derived table's are floats
         return texts
     values = pl.Series(texts.name, cells.numbers(texts), nan_to_null=True)
     return values.cast(pl.Int64) if column.whole else values

@@ -5,9 +5,10 @@ from workers.jobs.evaluate import Evaluate
 from workers.jobs.import_model import ImportModel
 from workers.jobs.predict import Predict
 from workers.jobs.read_dataset import ReadDataset
+from workers.jobs.reduce import Reduce
 from workers.jobs.train import Train
 
-SUBMITTED: list[type[DatasetJob]] = [Train, Predict, Evaluate]
+SUBMITTED: list[type[DatasetJob]] = [Reduce, Train, Predict, Evaluate]
 """Each of these gets its route, `POST /v1/jobs/{kind}`."""
 
 _ALL: list[type[Job]] = [*SUBMITTED, ReadDataset, ImportModel]

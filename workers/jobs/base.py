@@ -2,13 +2,18 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from models.errors import InputError
-from models.inputs.description import Description, TableDescription
+from models.fronts import table_front
+from models.inputs.cells import fold
+from models.inputs.description import Description, Lineage, TableDescription
+from models.inputs.labels import Labelling
+from models.reduction.options import Reduction
+from models.reduction.plan import settled
 from workers.context import Context
 
 if TYPE_CHECKING:
@@ -16,6 +21,7 @@ if TYPE_CHECKING:
     from workers.datasets.base import StoredDataset
 
 NO_GROUP = "none"
+TABLE_OPTIONS = {"label", "label_map", "positive", "group", "group_pattern", "ignore", "missing"}
 
 
 def _is_linear_regex(pattern: str) -> str:
@@ -61,6 +67,10 @@ class Job(BaseModel):
     @abstractmethod
     def run(self, context: Context) -> Outcome: ...
 
+    def from_root(self, lineage: Lineage | None) -> Self:
+        """The request on a derived dataset's root that this one stands for."""
+        return self
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -101,6 +111,38 @@ class DatasetJob(Job):
     missing: dict[str, list[Cell]] = Field(
         default_factory=dict, description="Tables: per column, the values that mean missing."
     )
+
+    _earlier: list[Reduction] = PrivateAttr(default_factory=list)
+
+    def from_root(self, lineage: Lineage | None) -> Self:
+        if lineage is None:
+            return self
+        earlier, own = lineage.request, self.model_dump(include=TABLE_OPTIONS, exclude_defaults=True)
+        both = {"ignore": earlier.get("ignore", []) + self.ignore, "missing": earlier.get("missing", {}) | self.missing}
+        if earlier.get("label") and self.label and fold(self.label) != fold(earlier["label"]):
+            raise InputError(
+                f"The dataset was reduced with {earlier['label']!r} as its label. Use its root for another."
+            )
+        request = self.model_copy(update=earlier | own | both)
+        request._earlier = lineage.reductions
+        return request
+
+    def own_reductions(self) -> list[Reduction]:
+        return []
+
+    def reductions(self, dataset: Description) -> list[Reduction]:
+        """Those that made the dataset, and then this request's, once they are shown to be possible."""
+        if not (asked := [*self._earlier, *self.own_reductions()]):
+            return []
+        columns = self.columns(dataset)
+        labelling = Labelling(self.label_map, columns.missing_labels)
+        if dataset.kind == "images":
+            return settled(asked, dataset, 0, len(labelling.names(dataset.classes)))
+        width, classes = table_front(dataset, columns.set_aside, columns.missing).intake.width, 0
+        if columns.label:
+            [label] = dataset.find([columns.label])
+            classes = label.distinct if label.values is None else len(labelling.names(label.values))
+        return settled(asked, dataset, width, classes)
 
     @property
     def model_used(self) -> str | None:

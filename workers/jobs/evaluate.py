@@ -55,7 +55,7 @@ class Evaluate(ScoringJob):
         from workers.datasets import open_dataset
 
         data, model = open_dataset(context.order.dataset), self.open_model(context)
-        pipeline, examples = model.pipeline, self._examples(data, model, context)
+        pipeline, examples = model.predictor, self._examples(data, model, context)
         seen, overlap = _seen(examples, model, data.description)
         predictions = Predictions.join(context.map(pipeline.predict_shard, examples.shards.parts))
         scored = np.setdiff1d(examples.labelled, [*np.flatnonzero(seen), *predictions.refused])
@@ -84,7 +84,7 @@ class Evaluate(ScoringJob):
     def _examples(self, data: "StoredTable | StoredImages", model: Checkpoint, context: Context) -> "Examples":
         from workers.examples import Examples
 
-        training, classes = model.training, model.pipeline.classes
+        training, classes = model.training, model.predictor.classes
         columns = self.columns_as_trained(data.description, training)
         labels = data.labels(columns.label)
         y = self.labelling(columns, training).encode(labels, classes)

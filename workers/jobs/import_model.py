@@ -46,7 +46,11 @@ class ImportOptions(BaseModel):
         return classes
 
     def check(self, dataset: Description) -> None:
-        if not isinstance(dataset, ImagesDescription) or dataset.rows - dataset.slides < FEWEST_CHECKED:
+        if (
+            not isinstance(dataset, ImagesDescription)
+            or dataset.are_cubes
+            or dataset.rows - dataset.slides < FEWEST_CHECKED
+        ):
             raise InputError(f"`dataset` must hold at least {FEWEST_CHECKED} images, to check faster arithmetic on.")
 
 

@@ -38,7 +38,7 @@ class Predict(ScoringJob):
         from workers.datasets import open_dataset
 
         data, model = open_dataset(context.order.dataset), self.open_model(context)
-        columns, pipeline = self.columns_as_trained(data.description, model.training), model.pipeline
+        columns, pipeline = self.columns_as_trained(data.description, model.training), model.predictor
         result = PredictResult(rows=data.description.rows)
         y = np.full(result.rows, -1, dtype=np.int32)
         if columns.label or data.description.kind == "images":

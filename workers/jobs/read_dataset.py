@@ -8,14 +8,15 @@ from pydantic import Field
 from upath import UPath
 
 from models.errors import InputError, listing
-from models.inputs import archives, dicom, images
+from models.inputs import archives, cubes, dicom, images
 from models.inputs.description import ColumnType, Description
 from models.inputs.dialect import TextOptions
 from models.inputs.folders import files_under
+from models.inputs.table_formats import SHEETS
 from workers.context import Context
 from workers.jobs.base import Job, Microns, Outcome, Pattern
 
-UNREAD_TABLES = frozenset({".xlsx", ".xls", ".ods", ".parquet", ".arff", ".json", ".gz"})
+PICTURES = images.SUFFIXES | cubes.SUFFIXES | {".hdr"}
 
 
 class DatasetOptions(TextOptions):
@@ -23,10 +24,14 @@ class DatasetOptions(TextOptions):
         default_factory=dict,
         description="Tables: a JSON object of column names and the types they must have.",
     )
+    sheet: str | None = Field(None, description="Spreadsheets: the sheet to read, if several hold data.")
     group_pattern: Pattern | None = Field(
         None, description="Images: a regular expression that picks the patient out of a file name."
     )
     microns_per_pixel: Microns | None = Field(None, description="Images: the scale of those that carry none.")
+    bands: cubes.BandAxis | None = Field(
+        None, description="NumPy and HDF5 cubes: the axis of the bands, if not the last."
+    )
     path: str | None = Field(
         None, max_length=4096, description="Instead of `file`: a file or folder under MICROTOME_IMPORT_ROOT."
     )
@@ -48,22 +53,21 @@ class ReadDataset(Job):
             uploads = [(name, UPath(file)) for name, file in files_under(order.import_root, options.path)]
         if not (names := [name for name, _ in uploads]):
             raise InputError("The folder that `path` names is empty.")
-        suffixes = [PurePosixPath(name.lower().replace(".tar.gz", ".tgz")).suffix for name in names]
-        if UNREAD_TABLES.issuperset(suffixes):
-            raise InputError(f"{names[0]}: {suffixes[0]} files are not read. Save the table as CSV.")
+        suffixes = [PurePosixPath(name).suffix.lower() for name in names]
         description: Description
-        if images.SUFFIXES.intersection(suffixes) or any(_holds_pictures(*upload) for upload in uploads):
-            stage, scale = context.stage("reading images", 0, 1), options.microns_per_pixel
-            description = store_images(uploads, options, options.group_pattern, scale, folder, stage)
+        if PICTURES.intersection(suffixes) or any(_holds_pictures(*upload) for upload in uploads):
+            description = store_images(uploads, options, folder, context.stage("reading images", 0, 1))
         elif len(uploads) > 1:
             raise InputError(f"A dataset is one table, and this upload has several: {listing(names)}.")
         elif options.group_pattern:
             raise InputError("For a table, `group_pattern` goes in the job's request, beside `group`.")
         else:
-            description = context.call(partial(store_table, *uploads[0], options, options.types, folder))
+            description = context.call(partial(store_table, *uploads[0], options, folder))
         return Outcome(dataset=description.model_dump())
 
 
 def _holds_pictures(name: str, path: UPath) -> bool:
+    if name.lower().endswith(SHEETS):  # these are ZIP files too
+        return False
     with path.open("rb") as file:
         return dicom.is_dicom(file.read(dicom.MAGIC_END)) or archives.is_archive(name, path)

@@ -28,6 +28,8 @@ class ScoringJob(DatasetJob):
 
     def check(self, dataset: Description, model: dict[str, Any] | None) -> None:
         assert model
+        if model["task"] != "predict":
+            raise InputError("The model is a projection, and makes no predictions. Use its `/transform` route.")
         if model["kind"] != dataset.kind:
             raise InputError(f"The model takes {model['kind']} input, and the dataset's kind is {dataset.kind}.")
         columns = self.columns(dataset)
@@ -35,6 +37,12 @@ class ScoringJob(DatasetJob):
         if dataset.kind == "table":
             given = [column.name for column in dataset.columns if column.name not in columns.ignore]
             match_columns([column["name"] for column in model["columns"]], given, "The dataset")
+        elif (bands := model["preprocessing"].get("bands")) is None and dataset.are_cubes:
+            raise InputError("The dataset holds cubes, and the model takes images.")
+        elif bands and (bands != dataset.bands or dataset.slides):
+            raise InputError(
+                f"The model takes pictures of {bands} bands, and no slides. The dataset's have {dataset.bands}."
+            )
         elif dataset.slides and "tile" not in model["preprocessing"]:
             raise InputError("The dataset has whole slides, which only a `dml` or `mil` model can read.")
         elif dataset.slides_without_scale and model["preprocessing"]["microns_per_pixel"]:
@@ -61,7 +69,7 @@ class ScoringJob(DatasetJob):
         return Labelling(self.label_map or training.label_map, columns.missing_labels or training.missing_labels)
 
     def extract(self, data: "StoredDataset", model: checkpoint.Checkpoint, context: Context) -> "Extracted":
-        intake = model.pipeline.intake
+        intake = model.predictor.intake
         if isinstance(intake, TableIntake) and self.missing:
             also = {fold(name): values for name, values in self.missing.items()}
             columns = [
@@ -69,5 +77,5 @@ class ScoringJob(DatasetJob):
                 for column in intake.columns
             ]
             intake = TableIntake(columns=columns)
-        stage = context.stage("features", 0, 0.9 if intake.kind == "images" else 0.3)
-        return data.extract(intake, model.pipeline.classifier, context, stage)
+        stage = context.stage("features", 0, 0.9 if intake.kind != "table" else 0.3)
+        return data.extract(intake, model.predictor.classifier, context, stage)

@@ -34,6 +34,7 @@ def upgrade() -> None:
         "datasets",
         [["id"]],
         *map(_required, ["id", "name", "state"]),
+        sa.Column("parent", sa.String),
         sa.Column("attempt", sa.Integer),
         *(sa.Column(name, sa.JSON) for name in ["description", "error"]),
     )
@@ -49,6 +50,7 @@ def upgrade() -> None:
         *(sa.Column(name, sa.JSON) for name in ["result", "error"]),
         *(sa.Column(name, sa.Double) for name in ["lease_until", "started_at", "ended_at"]),
     )
+    op.create_index("ix_datasets_parent", "datasets", ["parent"])
     op.create_index("ix_jobs_state", "jobs", ["state"])
     op.create_index("ix_jobs_dataset", "jobs", ["dataset"])
     _table("models", ["name"], _required("name"), _required("last_version", sa.Integer))

@@ -1,0 +1,123 @@
+"""From a request and the data to a projection, by whichever solver suits."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from models.arrays import Array
+from models.errors import InputError
+from models.moments import Moments
+from models.reduction.blocks import Rows
+from models.reduction.lda import lda_by_moments
+from models.reduction.options import DEFAULT_SHARE, Reduction
+from models.reduction.pca import pca_by_dask, pca_by_moments
+from models.reduction.projection import Projection, signed
+from models.reduction.scatter import Scatter
+from models.shards import Map, Shard, Shards
+
+MOST_CHANNELS = 3
+MOST_LDA_INPUTS = 500
+# float32 products are twice as fast. Those of bytes are exact, and others are off by up to 1e-8 of the largest
+# variance, so they are used only if no variance that is kept would feel that.
+FLOAT32_FROM_VALUES = 100_000_000
+FLOAT32_LEAST_RATIO = 1e-2
+PILOT_PARTS = 2
+
+
+@dataclass(frozen=True)
+class Data:
+    parts: Sequence[Rows]
+    rows: int
+    columns: int
+    classes: int = 1
+    bits: int = 64
+    """Of each value; at most 32 if float32 holds them exactly."""
+
+
+def fit_projection(options: Reduction, data: Data, seed: int, map: Map) -> Projection:
+    most = options.most_components(data.rows, data.columns, data.classes)
+    wanted = options.components or _default(options, data.columns, most)
+    solver, by_class = options.solver_for(data.rows, data.columns), data.classes if options.method == "lda" else 1
+    if solver == "moments":
+        return _by_moments(options, data, by_class, wanted, map)
+
+    scatter = Scatter.fit(data.parts, by_class, map, diagonal=True)
+    scale = scatter.scale(options.standardize)
+    if options.method == "pca":
+        return pca_by_dask(data.parts, scatter, scale, wanted, solver == "randomized", seed, map)
+    # LDA is solved among the principal components, which for few rows hold all that there is.
+    inputs = min(scatter.count - 1, data.columns, MOST_LDA_INPUTS)
+    first = pca_by_dask(data.parts, scatter, scale, inputs, solver == "randomized", seed, map)
+    useful = first.variance > 1e-12 * first.variance[0]
+    first = first.model_copy(update={"components": first.components[useful]})
+    reduced = Scatter.fit([_Projected(part, first) for part in data.parts], by_class, map)
+    second = lda_by_moments(reduced, np.ones(useful.sum()), wanted, one_unit=True)
+    components = signed(second.components @ first.components)
+    return second.model_copy(update={"mean": first.mean, "scale": scale, "components": components})
+
+
+def _default(options: Reduction, columns: int, most: int) -> float:
+    if options.over == "channels":
+        return max(1, min(MOST_CHANNELS, columns - 1, most))
+    return DEFAULT_SHARE if options.method == "pca" else most
+
+
+def _by_moments(options: Reduction, data: Data, classes: int, wanted: float, map: Map) -> Projection:
+    def bears_float32(scatter: Scatter) -> bool:
+        if options.method == "pca":
+            variance = pca_by_moments(scatter, scatter.scale(options.standardize), wanted).variance
+            return bool(variance[-1] >= FLOAT32_LEAST_RATIO * variance[0])
+        # LDA divides by the smallest variances, and needs a few digits of them.
+        variance = pca_by_moments(scatter, scatter.scale(standardize=True), data.columns).variance
+        return bool(variance[-1] >= 1e-5 * variance[0])
+
+    def scattered(parts: Sequence[Rows], dtype: str) -> Scatter:
+        return Scatter.fit(parts, classes, map, dtype=dtype)
+
+    scatter = None
+    if data.bits <= 8:
+        scatter = scattered(data.parts, "f4")
+    elif data.bits <= 32 and data.rows * data.columns >= FLOAT32_FROM_VALUES and len(data.parts) > PILOT_PARTS:
+        with suppress(InputError):  # some of the parts may have no usable row
+            dtype = "f4" if bears_float32(pilot := scattered(data.parts[:PILOT_PARTS], "f8")) else "f8"
+            whole = pilot.merge(scattered(data.parts[PILOT_PARTS:], dtype))
+            scatter = whole if dtype == "f8" or bears_float32(whole) else None
+    scatter = scatter or scattered(data.parts, "f8")
+    solve = pca_by_moments if options.method == "pca" else lda_by_moments
+    return solve(scatter, scatter.scale(options.standardize), wanted)
+
+
+@dataclass(frozen=True)
+class _Projected:
+    rows: Rows
+    projection: Projection
+
+    def read(self) -> Iterator[tuple[Array, Array | int]]:
+        return ((self.projection.transform(x), y) for x, y in self.rows.read())
+
+
+@dataclass(frozen=True)
+class _Filled:
+    shard: Shard
+    mean: Array
+    by_class: bool
+
+    def read(self) -> Iterator[tuple[Array, Array | int]]:
+        x = self.shard.x
+        yield np.where(np.isnan(x), self.mean, x), self.shard.y if self.by_class else 0
+
+
+def fit_on_shards(options: Reduction, seed: int, shards: Shards, map: Map) -> Projection:
+    """A missing value counts as its column's mean."""
+    mean, by_class = Moments.fit(shards, map).mean, options.method == "lda"
+    parts = [_Filled(part, mean, by_class) for part in shards.parts]
+    return fit_projection(options, Data(parts, len(shards), len(mean), int(shards.y.max()) + 1), seed, map)
+
+
+def fit_step(options: Reduction, seed: int, columns: int, shards: Shards, map: Map) -> Projection:
+    """As a step of training, scaled to the total variance that the classifiers' options are chosen for."""
+    found = fit_on_shards(options, seed, shards, map)
+    gain = (columns / max(found.variance.sum(), 1e-300)) ** 0.5
+    return found.model_copy(update={"components": gain * found.components, "variance": gain**2 * found.variance})

@@ -1,0 +1,48 @@
+"""Fisher's linear discriminants, from the scatter matrix and the classes' means."""
+
+import numpy as np
+
+from models.arrays import Array
+from models.errors import InputError
+from models.reduction.projection import Projection, count_for, signed
+from models.reduction.scatter import Scatter
+
+SINGULAR = 1e-9
+LEAST_SHRINKAGE = 1e-6
+
+
+def lda_by_moments(scatter: Scatter, scale: Array, wanted: float, *, one_unit: bool = False) -> Projection:
+    """Each component has a variance of one within the classes, as scikit-learn's have.
+
+    Unless the columns share `one_unit`, it is solved on standardised ones, so that shrinkage ignores their units.
+    """
+    if (classes := int(np.count_nonzero(scatter.counts))) < 2:
+        raise InputError("LDA needs at least two classes, and the rows that it was given have one.")
+    unit, freedom = scatter.scale(standardize=not one_unit), max(1, scatter.count - classes)
+    weighted = scatter.offsets / unit * np.sqrt(scatter.counts)[:, None]
+    total = scatter.matrix / np.outer(unit, unit)
+    spreads, axes = np.linalg.eigh((total - weighted.T @ weighted) / freedom)
+    whitening = axes / np.sqrt(_shrunk(np.maximum(spreads, 0), freedom))
+    _, strengths, directions = np.linalg.svd(weighted @ whitening, full_matrices=False)
+    ratios = strengths[: classes - 1] ** 2 / max((strengths**2).sum(), 1e-300)
+    count = count_for(wanted, ratios)
+    components = directions[:count] @ whitening.T
+    return Projection(
+        method="lda",
+        mean=scatter.mean,
+        scale=scale,
+        components=signed(components * scale / unit),
+        variance=np.vecdot(components @ total, components) / (scatter.count - 1),
+        ratio=ratios[:count],
+    )
+
+
+def _shrunk(spreads: Array, freedom: int) -> Array:
+    """A singular scatter is drawn towards a sphere, by the oracle approximating shrinkage."""
+    if spreads.min() > SINGULAR * spreads.max():
+        return spreads
+    columns, trace, squares = len(spreads), spreads.sum(), (spreads**2).sum()
+    share = (squares + trace**2) / max((freedom + 1) * (squares - trace**2 / columns), 1e-300)
+    share = np.clip(share, LEAST_SHRINKAGE, 1)
+    shrunk: Array = (1 - share) * spreads + share * max(trace / columns, SINGULAR)
+    return shrunk

@@ -1,0 +1,64 @@
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from models.arrays import Array
+from models.reduction.blocks import centred_blocks, rows_per_line
+from models.steps.base import Step
+
+
+class Projection(Step):
+    """((x - mean) / scale) @ components.T. A missing value counts as the mean."""
+
+    kind: Literal["projection"] = "projection"
+    method: Literal["pca", "lda"]
+    mean: Array
+    scale: Array
+    components: Array
+    variance: Array
+    """Of each component over the rows that it was fitted on."""
+    ratio: Array
+    """PCA: its share of all variance. LDA: of the variance between classes."""
+
+    @property
+    def names(self) -> list[str]:
+        return [f"{'PC' if self.method == 'pca' else 'LD'}{number + 1}" for number in range(len(self.components))]
+
+    @cached_property
+    def _weights(self) -> Array:
+        return np.ascontiguousarray((self.components / self.scale).T)
+
+    def transform(self, x: Array) -> Array:
+        centred = x - self.mean
+        centred[np.isnan(centred)] = 0
+        reduced: Array = centred @ self._weights
+        return reduced
+
+    def pixels(self, picture: Array) -> Array:
+        """`transform` along a picture's last axis, in float32, without a copy of the picture."""
+        x, count = picture.reshape(-1, picture.shape[-1]), len(self.components)
+        together = rows_per_line(x.shape[1])
+        dtype = np.result_type(x.dtype, np.float32)
+        centre, weights = self.mean.astype(dtype), np.kron(np.eye(together), self._weights).astype(dtype)
+        reduced = np.empty((-(-len(x) // together), together * count), np.float32)
+        for rows, block in centred_blocks(x, centre):
+            if x.dtype.kind == "f" and not np.isfinite(block.sum()):
+                block[~np.isfinite(block)] = 0
+            lines = block.reshape(-1, len(weights))
+            np.matmul(lines, weights, out=reduced[rows.start // together :][: len(lines)], casting="same_kind")
+        return reduced.reshape(-1, count)[: len(x)].reshape(*picture.shape[:-1], count)
+
+
+def signed(components: Array) -> Array:
+    """Each with its largest weight positive. Of weights that are as good as equal, the first decides."""
+    sizes = np.abs(components)
+    leading = (sizes >= sizes.max(axis=1, keepdims=True) * (1 - 1e-4)).argmax(axis=1)
+    turned: Array = components * np.where(components[np.arange(len(components)), leading] < 0, -1, 1)[:, None]
+    return turned
+
+
+def count_for(wanted: float, ratios: Array) -> int:
+    """The count itself, or the fewest components that reach the share."""
+    count = wanted if isinstance(wanted, int) else int(np.searchsorted(ratios.cumsum(), wanted)) + 1
+    return min(count, len(ratios))

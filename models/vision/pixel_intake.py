@@ -1,0 +1,52 @@
+"""A picture as one long row: its pixels, at a small fixed size."""
+
+from typing import Any, Literal
+
+import numpy as np
+from PIL import Image
+
+from models.arrays import Array
+from models.files import cache_key
+from models.inputs.cubes import read_bands
+from models.parts import Part
+from models.vision.appearance import LOOK, look
+from models.vision.bags import Bag, as_rows
+from models.vision.reader import Reading
+
+
+class PixelIntake(Part):
+    """It needs no engine, and so is its own reader."""
+
+    kind: Literal["pixels"] = "pixels"
+    size: int
+    bands: int
+
+    @property
+    def width(self) -> int:
+        return self.size**2 * self.bands
+
+    @property
+    def key(self) -> str:
+        return cache_key(self.kind, self.size, self.bands)
+
+    def probes(self) -> Array:
+        return np.random.default_rng(0).uniform(0, 255, (2, self.width)).astype(np.float32)
+
+    def probe_rows(self, x: Array) -> Array:
+        return as_rows(Bag(row, np.zeros(LOOK), row[None, :1]) for row in x)
+
+    def describe(self) -> dict[str, Any]:
+        return {"preprocessing": {"size": self.size, "bands": self.bands}}
+
+    def read(self, content: bytes, microns_per_pixel: float | None = None) -> Reading:
+        picture = read_bands(content, self.bands)
+        bands = (
+            np.nan_to_num(picture[:, :, band].astype(np.float32), posinf=0, neginf=0) for band in range(self.bands)
+        )
+        small = np.dstack(
+            [np.asarray(Image.fromarray(band).resize((self.size,) * 2, Image.Resampling.BOX)) for band in bands]
+        )
+        # A cube has no colours to judge it by.
+        appearance = look(picture) if self.bands == 3 and picture.dtype == np.uint8 else np.eye(1, LOOK)[0]
+        row = small.ravel()
+        return Reading(small, picture.shape[1] / picture.shape[0], small[None], Bag(row, appearance, row[None, :1]))

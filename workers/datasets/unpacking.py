@@ -1,0 +1,100 @@
+"""Storing an upload's files under numbers, and sorting out which of them belong together."""
+
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import IO
+
+from upath import UPath
+
+from models.errors import InputError
+from models.inputs import archives, cubes, dicom, envi, images, masks
+
+MOST_FILE_BYTES = 256 << 20
+_KEPT = images.SUFFIXES | cubes.SUFFIXES | masks.POLYGON_SUFFIXES | envi.DATA_SUFFIXES
+
+
+@dataclass
+class Member:
+    name: PurePosixPath
+    stored: str
+    is_picture: bool
+    patient: str | None = None
+    header: bytes | None = None
+    """Of an ENVI cube."""
+    mask: "Member | None" = None
+
+
+class Unpacked:
+    def __init__(self, folder: UPath) -> None:
+        self._folder, self._count = folder, 0
+        self._series: dict[str, str] = {}
+        self._headers: dict[PurePosixPath, bytes] = {}
+        self._members: list[Member] = []
+        self.sheets: dict[PurePosixPath, bytes] = {}
+        self.others: list[str] = []
+        (folder / "images").mkdir(parents=True, exist_ok=True)
+
+    def add_upload(self, name: str, upload: UPath) -> None:
+        try:
+            for member, stream in archives.members(name, upload):
+                start = stream.read(dicom.MAGIC_END)
+                if member.name.casefold() == "labels.csv":
+                    self.sheets[member] = _small(member, start, stream, MOST_FILE_BYTES)
+                elif member.suffix.lower() == ".hdr" and b"ENVI" in start[:16]:
+                    self._headers[member] = _small(member, start, stream, envi.MOST_HEADER_BYTES)
+                elif member.suffix.lower() in _KEPT or dicom.is_dicom(start):
+                    self._store(member, start, stream)
+                else:
+                    self.others.append(str(member))
+        except archives.DAMAGE:
+            raise InputError(f"{name} is damaged or cut short, or is packed in an unsupported way.") from None
+
+    def pictures(self) -> list[Member]:
+        """Each with its ENVI header and its mask. What belongs to no picture is removed."""
+        raw = [member for member in self._members if member.name.suffix.lower() in envi.DATA_SUFFIXES]
+        by_name = {
+            str(name).casefold(): member for member in raw for name in (member.name, member.name.with_suffix(""))
+        }
+        for name, content in self._headers.items():
+            if (member := by_name.get(str(name.with_suffix("")).casefold())) is None:
+                raise InputError(f"{name} is an ENVI header, and the upload has no data file of that name.")
+            member.header, member.is_picture = content, True
+        usable = [
+            each for each in self._members if each.is_picture or each.name.suffix.lower() in masks.POLYGON_SUFFIXES
+        ]
+        for picture, mask in masks.pair_masks([member.name for member in usable]).items():
+            usable[picture].mask, usable[mask].is_picture = usable[mask], False
+        paired = {id(member.mask) for member in usable}
+        for member in self._members:
+            if not member.is_picture and id(member) not in paired:
+                self.others.append(str(member.name))
+                (self._folder / member.stored).unlink()
+        return [member for member in self._members if member.is_picture]
+
+    def _store(self, name: PurePosixPath, start: bytes, stream: IO[bytes]) -> None:
+        stored, header = f"images/{self._count}", None
+        self._count += 1
+        with (path := self._folder / stored).open("wb") as file:
+            file.write(start)
+            shutil.copyfileobj(stream, file, 1 << 20)
+        if dicom.is_dicom(start):
+            with path.open("rb") as file, suppress(InputError):  # it will be listed as unreadable
+                header = dicom.read_header(file)
+        if header and header.slide:  # OpenSlide finds a DICOM slide's levels in their folder
+            is_new = header.slide not in self._series
+            stored = f"{self._series.setdefault(header.slide, f'{stored}-levels')}/{path.name}.dcm"
+            (self._folder / stored).parent.mkdir(exist_ok=True)
+            path.fs.mv(path.path, (self._folder / stored).path)
+            if not is_new:
+                return
+        is_picture = name.suffix.lower() in images.SUFFIXES | cubes.SUFFIXES or dicom.is_dicom(start)
+        self._members.append(Member(name, stored, is_picture, header.patient if header else None))
+
+
+def _small(name: PurePosixPath, start: bytes, stream: IO[bytes], most: int) -> bytes:
+    content = start + stream.read(most)
+    if stream.read(1):
+        raise InputError(f"{name} is over {most >> 20} MiB, the limit.")
+    return content

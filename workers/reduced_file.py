@@ -1,0 +1,58 @@
+"""`reduced.h5`. HDF5 takes one writer, so the file is laid out first, and each task then fills its own bytes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import h5py
+import numpy as np
+import polars as pl
+from upath import UPath
+
+from models.arrays import Array
+from models.reduction.projection import Projection
+
+NAME = "reduced.h5"
+
+
+@dataclass(frozen=True)
+class Place:
+    path: UPath
+    offset: int
+
+    def write(self, values: Array, after: int = 0) -> None:
+        """`after` counts the values that come before these."""
+        with self.path.open("r+b") as file:
+            file.seek(self.offset + after * values.itemsize)
+            file.write(np.ascontiguousarray(values).data)
+
+
+def lay_out(
+    path: UPath,
+    shapes: Sequence[tuple[int, ...]],
+    dtype: str,
+    projection: Projection,
+    texts: dict[str, pl.Series],
+    facts: dict[str, str],
+) -> list[Place]:
+    """A place for each shape: a table's one, or each picture's. Pictures of one size are one array."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    early = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    early.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+    with h5py.File(path.path, "w") as file:
+
+        def reserve(name: str, shape: tuple[int, ...]) -> int:
+            return int(file.create_dataset(name, shape, dtype, dcpl=early.copy(), fill_time="never").id.get_offset())
+
+        if len(set(shapes)) > 1:
+            offsets = [reserve(f"reduced/{number}", shape) for number, shape in enumerate(shapes)]
+        else:
+            [shape] = set(shapes)
+            start = reserve("reduced", shape if len(shape) == 2 else (len(shapes), *shape))
+            offsets = [start + number * int(np.prod(shape)) * np.dtype(dtype).itemsize for number in range(len(shapes))]
+        file["components"], file["mean"], file["scale"] = projection.components, projection.mean, projection.scale
+        file["explained_variance"], file["explained_variance_ratio"] = projection.variance, projection.ratio
+        for name, values in texts.items():
+            strings = values.cast(pl.String).fill_null("").str.replace_all("\0", "", literal=True)
+            file.create_dataset(name, data=strings.to_numpy(), dtype=h5py.string_dtype())
+        file.attrs.update(facts)
+    return [Place(path, offset) for offset in offsets]
