@@ -54,7 +54,10 @@ class Dataset(BaseModel):
     responses={202: {"model": Dataset, "description": "Still being read."}},
 )
 async def upload_dataset(request: Request, response: Response, service: Serving, _: Writer, wait: Wait = 60) -> Dataset:
-    """A table (CSV, a spreadsheet, Parquet or ARFF); or images, slides or cubes, loose or in a ZIP or tar, with class folders or a `labels.csv`."""
+    """A table: CSV, a spreadsheet, Parquet or ARFF.
+
+    Or images, slides or cubes, loose or in a ZIP or tar, with class folders or a `labels.csv`.
+    """
     async with receiving(request, service, DatasetOptions) as upload:
         if path := upload.options.path:
             await asyncio.to_thread(allowed_path, service.settings.import_root, path)

@@ -15,6 +15,7 @@ from models.inputs.images import decode
 
 SUFFIXES = frozenset({".npy", ".npz", ".mat", ".h5", ".hdf5", ".hdf", ".he5"})
 MOST_BYTES = 4 << 30
+MOST_MODEL_BYTES = 1 << 30
 MOST_BANDS = 4000
 ENVI_JOINT = b"\0"
 """Between an ENVI header and its data, where they travel as one."""
@@ -52,14 +53,14 @@ def bands_last(array: Array, asked: BandAxis | None) -> Array:
     return np.moveaxis(array, 0, 2) if asked == "first" else array
 
 
-def read_bands(content: bytes, bands: int, most_bytes: int = MOST_BYTES) -> Array:
+def read_bands(content: bytes, bands: int) -> Array:
     """A cube or an image that a model of so many bands was sent, as [height, width, bands]."""
     if content.removeprefix(b"\xef\xbb\xbf").startswith(b"ENVI"):
         header, joint, data = content.partition(ENVI_JOINT)
         if not joint:
             raise InputError("An ENVI header needs its data file, as a second `file` part.")
         array = envi.Header.parse(header).cube(np.frombuffer(data, np.uint8))
-    elif found := read_stored_array(io.BytesIO(content), 3, most_bytes):
+    elif found := read_stored_array(io.BytesIO(content), 3, MOST_MODEL_BYTES):
         array, is_settled = found
         array = bands_last(array, "first" if not is_settled and array.shape[2] != bands == len(array) else "last")
     else:

@@ -114,7 +114,11 @@ def _sheet_rows(name: str, stream: IO[bytes], asked: str | None) -> Iterator[lis
             raise InputError(f"{name} unpacks to over 1 GiB, the limit for a spreadsheet. Save it as CSV.")
         stream.seek(0)
         book = CalamineWorkbook.from_filelike(stream)
-        filled = {each: sheet for each in book.sheet_names if (sheet := book.get_sheet_by_name(each)).height}
+        filled = {
+            each: sheet
+            for each in book.sheet_names
+            if (sheet := book.get_sheet_by_name(each, load_merged_cells=not name.lower().endswith(".ods"))).height
+        }
     except (CalamineError, zipfile.BadZipFile):
         raise InputError(f"{name} is damaged, or needs a password.") from None
     chosen = [sheet for title, sheet in filled.items() if asked is None or title.casefold() == asked.casefold()]
@@ -124,8 +128,15 @@ def _sheet_rows(name: str, stream: IO[bytes], asked: str | None) -> Iterator[lis
             if filled
             else f"{name} is empty."
         )
-    for row in chosen[0].iter_rows():  # a spreadsheet keeps whole numbers as floats
-        yield [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row]
+    rows = chosen[0].to_python(skip_empty_area=False)
+    for (top, column), (bottom, _) in chosen[0].merged_cell_ranges or []:  # such as one patient's id over their visits
+        for row in rows[top + 1 : bottom + 1] if column < len(rows[0]) else []:
+            row[column] = rows[top][column]
+    for row in rows:  # a spreadsheet keeps whole numbers as floats
+        yield [
+            int(cell) if isinstance(cell, float) and cell.is_integer() else cell
+            for cell in row[(chosen[0].start or (0, 0))[1] :]
+        ]
 
 
 def _write_parquet(name: str, source: IO[bytes], target: IO[bytes], most_bytes: int) -> None:

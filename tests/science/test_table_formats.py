@@ -63,3 +63,12 @@ def test_of_two_sheets_one_must_be_named():
     with pytest.raises(InputError, match="'May', 'June'"):
         read("a.xlsx", content)
     assert read("a.xlsx", content, "june")[1][0][0] == "47"
+
+
+def test_a_cell_merged_down_counts_in_each_of_its_rows():
+    with xlsxwriter.Workbook(file := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(1, 1, ["patient", "level"])
+        sheet.merge_range(2, 1, 3, 1, "P1")
+        sheet.write_column(2, 2, [5, 6])
+    assert read("a.xlsx", file.getvalue()) == (["patient", "level"], [("P1", "5"), ("P1", "6")])

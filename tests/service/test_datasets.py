@@ -69,11 +69,12 @@ def test_images_with_litter_a_wrapping_folder_and_a_broken_file(server):
     files = {f"export/{name}": content for name, content in tiles(4, 2).items()}
     litter = ["__MACOSX/export/._a.png", "export/.DS_Store", "export/normal/Thumbs.db"]
     files |= dict.fromkeys(litter, b"x") | {"export/tumour/case001_9.png": b"broken"}
+    files["export/normal/case000_0.json"] = b'{"scanner": "x"}'
     files["../../export/normal/case000_7.png"] = tile("normal", 7)
     dataset = server.upload(zipped(files), "set.zip", group_pattern=r"case\d+").json()
     assert (dataset["kind"], dataset["rows"], dataset["groups"]) == ("images", 9, 4)
     assert dataset["classes"] == {"normal": 5, "tumour": 4}
-    assert [finding["kind"] for finding in dataset["findings"]] == ["unreadable-image"]
+    assert [finding["kind"] for finding in dataset["findings"]] == ["unreadable-image", "not-polygons"]
     assert not list(server.folder.parent.rglob("case000_7.png"))
 
 

@@ -48,9 +48,10 @@ def store_images(
     if len(broken) == len(index):
         raise InputError(f"No image could be read. {broken[0]}")
     findings += [Finding(kind="unreadable-image", message=f"Skipped {each}") for each in broken[:MOST_FINDINGS]]
+    findings += [Finding(kind="not-polygons", message=note) for note in index["note"].drop_nulls()[:MOST_FINDINGS]]
     if found.others:
         findings.append(Finding(kind="not-images", message=f"Skipped, as no images: {listing(found.others)}."))
-    index = _with_copies_joined(index.filter(pl.col("error").is_null())).drop("error", "thumbprint")
+    index = _with_copies_joined(index.filter(pl.col("error").is_null())).drop("error", "note", "thumbprint")
     _refuse_mixed_bands(index)
     if options.microns_per_pixel:
         index = index.with_columns(pl.col("microns_per_pixel").fill_null(options.microns_per_pixel))

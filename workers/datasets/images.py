@@ -42,7 +42,7 @@ class StoredImages(StoredDataset):
         return [
             Picture(
                 self.folder / stored,
-                mask=mask and self.folder / mask,
+                mask=self.folder / mask if mask and classes else None,
                 mask_classes=(unmarked, *(classes[category(name)] for name in names or [])),
                 **own,
             )
