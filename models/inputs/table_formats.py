@@ -121,7 +121,10 @@ def _sheet_rows(name: str, stream: IO[bytes], asked: str | None) -> Iterator[lis
         }
     except (CalamineError, zipfile.BadZipFile):
         raise InputError(f"{name} is damaged, or needs a password.") from None
-    chosen = [sheet for title, sheet in filled.items() if asked is None or title.casefold() == asked.casefold()]
+    if asked is None:  # a page of notes has one column
+        chosen = [sheet for sheet in filled.values() if min(sheet.width, sheet.height) > 1] or list(filled.values())
+    else:
+        chosen = [sheet for title, sheet in filled.items() if title.casefold() == asked.casefold()]
     if len(chosen) != 1:
         raise InputError(
             f"{name} has data in the sheets {listing(list(filled))}. Name one in `sheet`."

@@ -40,7 +40,7 @@ def read(name, content, sheet=None):
 FILES = {
     "a.arff": ARFF.encode(),
     "a.ARFF.gz": gzip.compress(ARFF.encode()),
-    "a.xlsx": workbook(empty=[], ward=[["A title"], [], NAMES, *ROWS]),
+    "a.xlsx": workbook(empty=[], notes=[["Read me"], ["Twice"]], ward=[["A title"], [], NAMES, *ROWS]),
     "a.parquet": parquet(),
     "a.csv.gz": gzip.compress(pl.DataFrame(ROWS, NAMES, orient="row").write_csv().encode()),
 }

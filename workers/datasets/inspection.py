@@ -13,7 +13,7 @@ from models.evaluation.fingerprints import hash_bytes
 from models.files import write_array, writing
 from models.inputs import cubes, envi, images
 from models.inputs.copies import thumbprint
-from models.inputs.masks import POLYGON_SUFFIXES, read_mask
+from models.inputs.masks import read_mask
 from models.inputs.slides import is_slide, open_slide
 from models.vision.appearance import is_blank, look
 from workers.datasets.unpacking import MOST_FILE_BYTES, Member
@@ -111,7 +111,7 @@ def _mask(folder: UPath, mask: Member, picture: dict[str, Any]) -> dict[str, Any
             (folder / mask.stored).read_bytes(), mask.name.suffix, picture["height"], picture["width"]
         )
     except InputError as error:
-        if mask.name.suffix.lower() in POLYGON_SUFFIXES:  # as likely a scanner's notes on the picture
+        if mask.name.suffix.lower() in (".json", ".xml"):  # as likely a scanner's notes on the picture
             return {"note": f"Skipped {mask.name}: {error}"}
         raise InputError(f"{mask.name}, taken as a picture's mask: {error}") from None
     write_array(folder / f"{mask.stored}.npy", codes)
