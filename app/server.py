@@ -38,7 +38,12 @@ def serve(settings: Settings, beside: Callable[[str, str], None] | None = None) 
 
         from app.auth import admin_key
         from app.http_server import run_gateway
+        from models.explanation.keywords import Vocabulary
 
+        try:
+            Vocabulary.read(settings.vocabulary)
+        except ValueError as error:
+            raise CannotStart(f"MICROTOME_VOCABULARY cannot be read: {error}") from None
         key, is_new = admin_key(settings)
         host = f"[{settings.host}]" if listener.family == socket.AF_INET6 else settings.host
         url = f"http://{host}:{listener.getsockname()[1]}"

@@ -64,7 +64,7 @@ def machine() -> str:
         f"- Hardware: {', '.join(hardware)}, {psutil.virtual_memory().total / 2**30:.0f} GiB.\n"
         f"- Versions: {', '.join(software)}.\n"
         f"- Peers: {', '.join(peer.requirements[0].replace('==', ' ') for peer in PEERS)}.\n"
-        f"- Each figure is the median of {ROUNDS} rounds. The load generator, wrk, shares the cores.\n"
+        f"- A server's figure is the median of {ROUNDS} rounds. The load generator, wrk, shares the cores.\n"
         "- Workers that share a socket may split the connections unevenly, so their rounds vary more."
     )
 

@@ -61,7 +61,8 @@ def validate(
     map: Map,
     progress: Callable[[str, float], None],
 ) -> Validated:
-    _check_enough_patients(recipe, shards, folds)
+    per_class = patients_per_class(shards.y, shards.groups, len(recipe.classes))
+    check_enough_patients(len(np.unique(shards.groups)), dict(zip(recipe.classes, per_class, strict=True)), folds)
     fold = assign_folds(shards.y, shards.groups, folds, recipe.seed)
     masks = [fold == each for each in range(1 if len(shards) > HOLDOUT_ROWS else folds)]
     done, lock = 0.0, threading.Lock()
@@ -94,15 +95,13 @@ def validate(
     return Validated(*final.result(), split, rows[order], fold[rows[order]], predictions.take(order), compared.result())
 
 
-def _check_enough_patients(recipe: Recipe, shards: Shards, folds: int) -> None:
-    patients = len(np.unique(shards.groups))
+def check_enough_patients(patients: int, per_class: Mapping[str, int], folds: int) -> None:
     if patients < max(folds, FEWEST_PATIENTS):
         way_out = f"Set `folds` to {patients}" if patients >= FEWEST_PATIENTS else "Add patients"
         raise InputError(
             f"There are only {patients} independent patients or rows, too few for {folds} folds. {way_out}."
         )
-    per_class = patients_per_class(shards.y, shards.groups, len(recipe.classes))
-    if lone := [name for name, count in zip(recipe.classes, per_class, strict=True) if count < 2]:
+    if lone := [name for name, count in per_class.items() if count < 2]:
         raise InputError(
             f"Only one patient has the class {listing(lone)}, so it cannot be both learnt and tested. "
             "Add patients, or merge it with another class by `label_map`."

@@ -50,14 +50,17 @@ class Labelling:
             raise too_many_classes()
         return names
 
+    def sizes(self, counts: Mapping[str, int]) -> dict[str, int]:
+        named = self._named(counts).items()
+        return {name: sum(n for text, n in named if category(text) == category(name)) for name in self.names(counts)}
+
     def classes(self, counts: Mapping[str, int], positive: str | None) -> tuple[list[str], int | None]:
         """The classes of a training set with these labels, and which of them means disease."""
-        named, classes = self._named(counts), self.names(counts)
+        classes = list(sizes := self.sizes(counts))
         if len(classes) < 2:
             found = f"only one class, {listing(classes)}" if classes else "no class"
             raise InputError(f"The labels hold {found}. Training needs at least two classes.")
-        sizes = [sum(n for text, n in named.items() if category(text) == category(name)) for name in classes]
-        return classes, find_positive(classes, positive, sizes)
+        return classes, find_positive(classes, positive, list(sizes.values()))
 
     def encode(self, labels: "pl.Series", classes: Sequence[str]) -> Array:
         codes = {category(name): code for code, name in enumerate(classes)} | {None: UNLABELLED}

@@ -45,6 +45,8 @@ def upload(server, name, content, **fields):
 
 def test_training_needs_patients(server, images):
     assert '"group": "none"' in problem(server.post("/v1/jobs/train", json={"dataset": images, "model": "x"}), 422)
+    few = server.dataset(zipped(tiles(4)), "few.zip", **PATIENT)
+    assert "Set `folds` to 4" in problem(server.post("/v1/jobs/train", json={"dataset": few, "model": "x"}), 422)
     one_class = server.dataset(zipped({"tumour/a.png": tile("tumour", 1)}), "a.zip")
     assert "one class" in problem(server.post("/v1/jobs/train", json={"dataset": one_class, "model": "x"}), 422)
 

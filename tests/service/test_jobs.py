@@ -90,8 +90,11 @@ def test_what_can_be_checked_at_once_is(server, table, change, cause):
 
 
 def test_a_failed_job_says_why_and_makes_nothing(server):
-    records = clinic(40)
+    records = [{"patient": f"P{number // 2}"} | row for number, row in enumerate(clinic(40))]
     records[0]["Outcome"] = "Rare"
+    at_once = server.post("/v1/jobs/train", json={"dataset": server.dataset(records), "model": "never", **QUICK})
+    assert "Only one patient has the class 'Rare'" in problem(at_once, 422)
+    records[1]["Outcome"] = "Rare"
     job = server.job(server.submit("train", dataset=server.dataset(records), model="never", **QUICK), wait=60)
     assert (job["state"], job["result"], job["artifacts"]) == ("failed", None, [])
     assert "Only one patient has the class 'Rare'" in job["error"]["detail"]

@@ -11,7 +11,7 @@ from models.classifiers.images import ImageChoice
 from models.errors import InputError, listing
 from models.evaluation.comparison import Compared
 from models.evaluation.metrics import is_at_chance, measure
-from models.evaluation.validation import Split, validate
+from models.evaluation.validation import Split, check_enough_patients, validate
 from models.files import Blob
 from models.fronts import SHIFT_IMAGES, Front, image_front, pixel_front, table_front
 from models.inputs.description import Description, ImagesDescription, TableDescription
@@ -81,7 +81,12 @@ class Train(DatasetJob):
         columns = self.columns(dataset)
         counts = self._check_table(dataset, columns) if dataset.kind == "table" else self._check_images(dataset)
         if counts is not None:
-            Labelling(self.label_map, columns.missing_labels).classes(counts, self.positive)
+            labelling = Labelling(self.label_map, columns.missing_labels)
+            labelling.classes(counts, self.positive)
+            # There are no more patients than rows. The job counts them exactly.
+            is_grouped = dataset.kind == "images" and self.group != NO_GROUP and not self.group_pattern
+            most = dataset.groups if dataset.kind == "images" and is_grouped else dataset.rows
+            check_enough_patients(most, labelling.sizes(counts), self.folds)
 
     def _check_table(self, table: TableDescription, columns: Columns) -> dict[str, int] | None:
         if columns.label is None:
