@@ -97,6 +97,11 @@ def reduce(service: microtome.Microtome, dataset: str, **options: Any) -> tuple[
     return job["result"]["seconds"], memory
 
 
+def reduce_images(service: microtome.Microtome, dataset: str) -> float:
+    seconds = reduce(service, dataset)[0]
+    return seconds["fit"] + seconds["project_and_write"]
+
+
 def run() -> Findings:
     if not (INPUTS / "made").exists():
         make_inputs()
@@ -109,17 +114,18 @@ def run() -> Findings:
         cubes, images, few = (service.import_folder(path) for path in ("cubes", "images", "images/0"))
         alone = single.import_folder("cubes")
         reduce(single, alone)
+        reduce(service, images)  # so that every worker has imported its libraries
         (_, small), (_, large), (_, largest) = (reduce(service, dataset) for dataset in (few, images, cubes))
         for number in range(ROUNDS):
-            stages = reduce(service, images)[0]
             found = {
                 "Microtome PCA": reduce(service, cubes)[0]["fit"],
                 "Microtome PCA, one worker": reduce(single, alone)[0]["fit"],
                 "Microtome LDA": reduce(service, cubes, method="lda")[0]["fit"],
                 # The slow ones are too far behind to need more than one round.
                 **{name: timed(work) for place, (name, work) in enumerate(others.items()) if 0 in (place, number)},
-                "Images: Microtome fits, projects and writes": stages["fit"] + stages["project_and_write"],
-                "Images: only decoding, and writing as many bytes": decode_and_write(),
+                # A virtual machine is slow to fill memory that has lain idle, so each is the better of two in a row.
+                "Images: Microtome fits, projects and writes": min(reduce_images(service, images) for _ in range(2)),
+                "Images: only decoding, and writing as many bytes": min(decode_and_write() for _ in range(2)),
             }
             for name, seconds in found.items():
                 times.setdefault(name, []).append(seconds)

@@ -1,6 +1,7 @@
 """`reduced.h5`. HDF5 takes one writer, so the file is laid out first, and each task then fills its own bytes."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import h5py
@@ -19,11 +20,10 @@ class Place:
     path: UPath
     offset: int
 
-    def write(self, values: Array, after: int = 0) -> None:
-        """`after` counts the values that come before these."""
+    def write(self, blocks: Iterable[Array], skip_bytes: int) -> None:
         with self.path.open("r+b") as file:
-            file.seek(self.offset + after * values.itemsize)
-            file.write(np.ascontiguousarray(values).data)
+            file.seek(self.offset + skip_bytes)
+            file.writelines(np.ascontiguousarray(block).data for block in blocks)
 
 
 def lay_out(
@@ -55,4 +55,6 @@ def lay_out(
             strings = values.cast(pl.String).fill_null("").str.replace_all("\0", "", literal=True)
             file.create_dataset(name, data=strings.to_numpy(), dtype=h5py.string_dtype())
         file.attrs.update(facts)
+    with path.open("r+b") as raw:  # writes are quicker into space that is there, and a full disk shows at once
+        os.posix_fallocate(raw.fileno(), 0, path.stat().st_size)
     return [Place(path, offset) for offset in offsets]

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
@@ -140,7 +140,7 @@ def _profile(name: str, kind: str, missing: int) -> ColumnProfile:
 def _write_rows(reducer: Reducer, place: Place, work: tuple[Shard, int, UPath]) -> None:
     shard, start, part = work
     reduced = reducer.transform(shard.x)
-    place.write(reduced, start * reduced.shape[1])
+    place.write([reduced], start * reduced[0].nbytes)
     columns = [pl.Series(name, values) for name, values in zip(reducer.projection.names, reduced.T, strict=True)]
     write_frame(part, pl.DataFrame([*read_frame(part), *columns]))
 
@@ -160,7 +160,7 @@ class OverChannels(Reducing):
     classes: list[str]
     seed: int
 
-    @property
+    @cached_property
     def _pictures(self) -> list[Picture]:
         return self.data.pictures()
 
@@ -211,5 +211,5 @@ class OverChannels(Reducing):
 
 def _write_pixels(projection: Projection, task: list[tuple[Strip, Place]]) -> None:
     for strip, place in task:
-        reduced = projection.pixels(strip.array())
-        place.write(reduced, strip.lines.start * reduced[0].size)
+        line_bytes = strip.picture.width * len(projection.components) * np.dtype(np.float32).itemsize
+        place.write(projection.pixel_blocks(strip.array()), strip.lines.start * line_bytes)

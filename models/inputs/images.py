@@ -8,6 +8,7 @@ import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from models.arrays import Array
 from models.errors import InputError
 from models.inputs import dicom
 
@@ -30,7 +31,7 @@ def decode(content: bytes) -> Image.Image:
             _refuse_special_tiff(image)
         if image.width * image.height > MOST_PIXELS:
             raise InputError(_TOO_LARGE)
-        if image.format == "PNG" and image.tile[0].args == "RGB" and not image.info.keys() & {"transparency", "exif"}:
+        if _is_plain_png(image):
             return Image.fromarray(imagecodecs.spng_decode(content))  # a quarter faster than Pillow
         image.load()
         ImageOps.exif_transpose(image, in_place=True)
@@ -46,6 +47,21 @@ def decode(content: bytes) -> Image.Image:
         raise InputError("The file is not an image in PNG, JPEG, TIFF, BMP, WebP or DICOM.") from None
     except (OSError, ValueError, SyntaxError, EOFError, TypeError, IndexError, struct.error, imagecodecs.SpngError):
         raise InputError("The image is damaged or cut short.") from None
+
+
+def pixels_of_stored(content: bytes) -> Array:
+    """`decode`, as an array, for a file that it has read before. The usual ones skip Pillow's copies."""
+    if content.startswith((b"\xff\xd8", b"\x89PNG")):
+        image: Any = Image.open(io.BytesIO(content), formats=FORMATS)
+        if _is_plain_png(image):
+            return np.asarray(imagecodecs.spng_decode(content))
+        if image.format == "JPEG" and image.mode == "RGB" and image.getexif().get(ExifTags.Base.Orientation, 1) == 1:
+            return np.asarray(imagecodecs.jpeg8_decode(content))
+    return np.asarray(decode(content))
+
+
+def _is_plain_png(image: Any) -> bool:
+    return image.format == "PNG" and image.tile[0].args == "RGB" and not image.info.keys() & {"transparency", "exif"}
 
 
 def _refuse_special_tiff(image: Any) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from models.arrays import Array
 
-BLOCK_VALUES = 1 << 16
+BLOCK_VALUES = 1 << 17
 FEWEST_BLOCK_ROWS = 512
 EFFICIENT_WIDTH = 24
 

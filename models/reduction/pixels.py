@@ -8,12 +8,13 @@ import numpy as np
 from models.arrays import Array
 from models.files import map_array
 from models.inputs.description import ImagesDescription
-from models.inputs.images import decode
+from models.inputs.images import pixels_of_stored
 from models.reduction.fitting import Data
 from models.reduction.options import Reduction
 from models.vision.bags import Picture
 
-VALUES_PER_TASK = 48_000_000
+VALUES_PER_STRIP = 40_000_000
+VALUES_PER_TASK = 80_000_000
 LEAST_TASKS = 8
 
 
@@ -27,17 +28,17 @@ class Strip:
 
     def array(self) -> Array:
         path = self.picture.path
-        return (map_array(path) if self.picture.is_cube else np.asarray(decode(path.read_bytes())))[self.lines]
+        return (map_array(path) if self.picture.is_cube else pixels_of_stored(path.read_bytes()))[self.lines]
 
 
 def strips_by_task(pictures: Sequence[Picture], bands: int) -> list[list[Strip]]:
     total = bands * sum(picture.height * picture.width for picture in pictures)
-    budget = int(np.clip(total // LEAST_TASKS, VALUES_PER_TASK // 16, VALUES_PER_TASK))
+    budget = int(np.clip(total // LEAST_TASKS, VALUES_PER_STRIP // 16, VALUES_PER_TASK))
     tasks: list[list[Strip]] = []
     room = 0
     for number, picture in enumerate(pictures):
         line = picture.width * bands
-        pieces = -(-picture.height * line // budget) if picture.is_cube else 1
+        pieces = -(-picture.height * line // min(budget, VALUES_PER_STRIP)) if picture.is_cube else 1
         step = -(-picture.height // pieces)
         for top in range(0, picture.height, step):
             if (room := room - step * line) < 0:

@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Literal
 
@@ -35,19 +36,21 @@ class Projection(Step):
         reduced: Array = centred @ self._weights
         return reduced
 
-    def pixels(self, picture: Array) -> Array:
-        """`transform` along a picture's last axis, in float32, without a copy of the picture."""
+    def pixel_blocks(self, picture: Array) -> Iterator[Array]:
+        """`transform` along a picture's last axis, in float32, some pixels at a time. A block lasts until the next."""
         x, count = picture.reshape(-1, picture.shape[-1]), len(self.components)
-        together = rows_per_line(x.shape[1])
         dtype = np.result_type(x.dtype, np.float32)
-        centre, weights = self.mean.astype(dtype), np.kron(np.eye(together), self._weights).astype(dtype)
-        reduced = np.empty((-(-len(x) // together), together * count), np.float32)
-        for rows, block in centred_blocks(x, centre):
+        weights, reduced = np.kron(np.eye(rows_per_line(x.shape[1])), self._weights).astype(dtype), None
+        for rows, block in centred_blocks(x, self.mean.astype(dtype)):
             if x.dtype.kind == "f" and not np.isfinite(block.sum()):
                 block[~np.isfinite(block)] = 0
             lines = block.reshape(-1, len(weights))
-            np.matmul(lines, weights, out=reduced[rows.start // together :][: len(lines)], casting="same_kind")
-        return reduced.reshape(-1, count)[: len(x)].reshape(*picture.shape[:-1], count)
+            reduced = np.empty((len(lines), weights.shape[1]), np.float32) if reduced is None else reduced[: len(lines)]
+            np.matmul(lines, weights, out=reduced, casting="same_kind")
+            yield reduced.reshape(-1, count)[: rows.stop - rows.start]
+
+    def pixels(self, picture: Array) -> Array:
+        return np.concatenate([block.copy() for block in self.pixel_blocks(picture)]).reshape(*picture.shape[:-1], -1)
 
 
 def signed(components: Array) -> Array:

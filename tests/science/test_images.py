@@ -9,7 +9,7 @@ from models.errors import InputError
 from models.inputs import image_labels
 from models.inputs.copies import first_copies, thumbprint
 from models.inputs.dialect import TextOptions
-from models.inputs.images import decode
+from models.inputs.images import decode, pixels_of_stored
 from models.vision.preprocessing import Tiling, Whole
 from models.vision.stain import Stain
 from models.vision.synthetic import synthetic_images
@@ -31,6 +31,14 @@ from tests.samples import encoded
 )
 def test_an_image_is_read_as_a_viewer_shows_it(image, format, colour):
     assert decode(encoded(image, format)).getpixel((1, 1)) == colour
+
+
+@pytest.mark.parametrize(
+    "options", [{"format": "PNG"}, {"format": "JPEG"}, {"format": "JPEG", "subsampling": 0, "progressive": True}]
+)
+def test_the_quick_way_to_an_array_gives_the_same_pixels(options):
+    content = encoded(synthetic_images(1, (51, 70))[0], **options)
+    np.testing.assert_array_equal(pixels_of_stored(content), decode(content))
 
 
 def test_exif_rotation_is_applied():
