@@ -154,5 +154,7 @@ def _from_tiff(file: IO[bytes], most_bytes: int) -> tuple[Array, bool] | None:
         has_alpha = any(kind != tifffile.EXTRASAMPLE.UNSPECIFIED for kind in page.extrasamples)
         if count < 2 or band in "ZT" or (band == "S" and count <= 4 and (has_alpha or not is_grey)):
             return None
+        if band == "I" and len(tiff.series) > 1:  # pages of several sizes are a document's, not bands
+            return None
         _only({"": (series.shape, series.dtype)}, 3, most_bytes)
         return np.moveaxis(series.asarray(), series.axes.index(band), 2), True
