@@ -46,7 +46,7 @@ class Scatter:
         totals, ones = np.zeros(width), np.ones(0, dtype)
         for rows, block in centred_blocks(x, centre):
             lines = block.reshape(-1, width)
-            products += np.einsum("ij,ij->j", lines, lines) if diagonal else lines.T @ lines
+            products += np.einsum("ij,ij->j", lines, lines) if diagonal else _products(lines, x.itemsize == 1)
             if isinstance(y, int):
                 ones = ones if len(ones) == len(lines) else np.ones(len(lines), dtype)
                 totals += ones @ lines
@@ -86,6 +86,13 @@ class Scatter:
         deviation = np.sqrt(self.squares / self.count)
         scale: Array = np.where(standardize & (deviation > 1e-14 * np.abs(self.mean)), deviation, 1)
         return scale
+
+
+def _products(lines: Array, of_bytes: bool) -> Array:
+    products: Array = lines.T @ lines
+    if of_bytes and products.max() >= 1 << 24:  # past this, float32 no longer holds every whole number
+        products = (wide := lines.astype(np.float64)).T @ wide
+    return products
 
 
 def _of_rows(classes: int, diagonal: bool, dtype: str, rows: Rows) -> Scatter | None:

@@ -70,6 +70,16 @@ def test_float32_products_are_used_only_where_they_are_exact_enough(monkeypatch,
     assert_is_scikit_learns(found, x.astype(float), standardize=True)
 
 
+@pytest.mark.parametrize("contrast", [30, 255])
+def test_bytes_are_exact_however_alike_their_channels(contrast):
+    random = np.random.default_rng(0)
+    x = (random.integers(2, size=(50_000, 1)) * (contrast - 3) + random.integers(4, size=(50_000, 3))).astype(np.uint8)
+    found = fit_projection(Reduction(components=3), Data([Held(x)], *x.shape, bits=8), 0, map)
+    np.testing.assert_allclose(
+        found.variance, PCA().fit(StandardScaler().fit_transform(x)).explained_variance_, rtol=1e-9
+    )
+
+
 @pytest.mark.parametrize("solver", ["moments", "randomized"])
 def test_a_share_of_variance_takes_the_fewest_components_that_reach_it(sharded, solver):
     x = np.random.default_rng(0).normal(size=(200, 100))
