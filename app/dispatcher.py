@@ -152,6 +152,7 @@ class Dispatcher:
     def _order(self, db: Connection, job: Record) -> Order | None:
         try:
             data, lineage = datasets.root_of(db, job.dataset) if job.dataset else (None, None)
+            given = datasets.get(db, job.dataset) if lineage else data
             model = versions.resolve(db, f"{job.model}@{job.version}") if job.model else None
         except Problem:
             jobs.fail(db, job.id, job.attempt, problem_body(409, "The job's model or dataset was deleted."))
@@ -167,6 +168,7 @@ class Dispatcher:
             root=data.id if data else None,
             lineage=lineage,
             dataset=self._store.attempt(data.id, data.attempt) if data else None,
+            given=self._store.attempt(given.id, given.attempt) if given else None,
             model=self._store.attempt(model.job, model.attempt) if model else None,
         )
 

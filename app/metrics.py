@@ -1,8 +1,10 @@
-"""Prometheus metrics. Labels hold routes, states and model names, and nothing from a request's body."""
+"""Prometheus metrics. Labels hold routes, states, and the names of models and columns, and no value from a body."""
 
 from functools import cache
 
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
+
+from models.evaluation.drift import Drift
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
@@ -16,6 +18,20 @@ PREDICTIONS = Counter("microtome_predictions", "Records and images answered onli
 JOBS = Counter("microtome_jobs", "Jobs that ended on this gateway.", ["kind", "state"])
 LOADED_BYTES = Gauge("microtome_loaded_model_bytes", "The estimated size of the models in memory.")
 QUEUED = Gauge("microtome_queued_predictions", "Images and large requests that wait for, or hold, a thread.")
+DRIFT = Gauge("microtome_drift_psi", "A day's inputs against training.", ["model", "version", "column"])
+LABEL_DRIFT = Gauge("microtome_prediction_drift_psi", "A day's labels against validation.", ["model", "version"])
+MOST_DRIFT_COLUMNS = 50
+
+
+def show_drift(found: dict[tuple[str, int], Drift]) -> None:
+    DRIFT.clear()
+    LABEL_DRIFT.clear()
+    for version, drift in found.items():
+        for shift in drift.columns[:MOST_DRIFT_COLUMNS]:
+            if shift.psi is not None:
+                DRIFT.labels(*version, shift.name).set(shift.psi)
+        if drift.predictions and drift.predictions.psi is not None:
+            LABEL_DRIFT.labels(*version).set(drift.predictions.psi)
 
 
 @cache

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import Connection
@@ -13,8 +14,10 @@ from app.catalog import jobs, tables
 from app.catalog.database import Database, Record
 from app.dispatcher import Dispatcher
 from app.errors import Problem
+from app.recorder import Recorder
 from app.serving.cache import ModelCache
 from app.serving.directory import Directory
+from app.serving.predictors import load_predictor
 from app.serving.threads import Threads
 from app.settings import CORES, Settings
 from models.explanation.keywords import Vocabulary
@@ -34,7 +37,8 @@ class Service:
         self.settings = settings
         self.database = Database(folder / "catalog.sqlite")
         self.store = Store(UPath(settings.store_url or folder / "store").resolve())
-        self.models = ModelCache(settings.model_cache_mb << 20)
+        self.recorder = Recorder(self.database)
+        self.models = ModelCache(settings.model_cache_mb << 20, partial(load_predictor, self.recorder))
         self.threads = Threads(2 * CORES, settings.max_queued)  # so an image is decoded by the time a stream is free
         self.directory = Directory(self.database, self.store, self.models, admin_key, settings.catalog_grace_seconds)
         self.dispatcher = Dispatcher(self.database, self.store, cluster, settings, self._from_dispatcher)
@@ -50,13 +54,14 @@ class Service:
         self._remove_broken_uploads()
         await self.directory.refresh()
         self.dispatcher.start()
-        chores = [asyncio.create_task(self.directory.poll()), asyncio.create_task(self._preload())]
+        chores = [asyncio.create_task(each) for each in (self.directory.poll(), self._preload(), self.recorder.run())]
         try:
             yield
         finally:
             for chore in chores:
                 chore.cancel()
             self.threads.close()
+            await asyncio.to_thread(self.recorder.flush)
             await asyncio.to_thread(self.dispatcher.stop)
             self.database.close()
 

@@ -7,7 +7,22 @@ from importlib import import_module
 from benchmarks.paths import CACHE
 from benchmarks.report import render
 
-SUITES = ("tables", "images", "startup", "pathology", "slides", "recipes", "reduction", "reduced_scores")
+SUITES = (
+    "tables",
+    "images",
+    "startup",
+    "pathology",
+    "slides",
+    "recipes",
+    "reduction",
+    "reduced_scores",
+    "cleaning",
+    "selection",
+    "svms",
+    "auto",
+    "large",
+    "batches",
+)
 
 
 def main() -> None:

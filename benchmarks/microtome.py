@@ -47,21 +47,28 @@ class Microtome:
         ).json()["id"]
         return identifier
 
-    def watch(self, kind: str, **request: Any) -> tuple[dict[str, Any], int]:
-        """Runs a job. Gives it, and the most memory that any one process has held since it began."""
-        processes = self.server.processes()
-        for process in processes:
-            Path(f"/proc/{process.pid}/clear_refs").write_text("5")  # resets the kernel's high-water mark
+    def finish(self, kind: str, **request: Any) -> dict[str, Any]:
         job: dict[str, Any] = self.call("POST", f"/v1/jobs/{kind}", json=request).json()
         while job["state"] in ("queued", "running"):
             job = self.call("GET", f"/v1/jobs/{job['id']}", params={"wait": 30}).json()
         if job["state"] != "succeeded":
             raise RuntimeError(f"The {kind} job {job['state']}: {job['error']}")
+        return job
+
+    def peak(self, work: Callable[[], Any]) -> tuple[Any, int]:
+        """Gives the work's result, and the most memory that any one process has held since it began."""
+        processes = self.server.processes()
+        for process in processes:
+            Path(f"/proc/{process.pid}/clear_refs").write_text("5")  # resets the kernel's high-water mark
+        result = work()
         statuses = (Path(f"/proc/{process.pid}/status").read_text() for process in processes)
-        return job, 1024 * max(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses)
+        return result, 1024 * max(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses)
+
+    def watch(self, kind: str, **request: Any) -> tuple[dict[str, Any], int]:
+        return self.peak(lambda: self.finish(kind, **request))
 
     def train(self, **request: Any) -> dict[str, Any]:
-        return self.watch("train", **request)[0]
+        return self.finish("train", **request)
 
     def predictions(self, job: dict[str, Any]) -> list[dict[str, str]]:
         text = self.call("GET", f"/v1/jobs/{job['id']}/artifacts/predictions.csv").text

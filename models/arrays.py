@@ -23,13 +23,25 @@ def log_softmax(scores: Array) -> Array:
     return shifted
 
 
-def balanced_weights(y: Array, classes: int) -> Array:
+def squared_distances(a: Array, b: Array) -> Array:
+    distances: Array = a @ (-2 * b).T
+    distances += np.vecdot(b, b)
+    distances += np.vecdot(a, a)[:, None]
+    return distances
+
+
+def balanced_weights(counts: Array) -> Array:
     """A weight per class that gives each class present the same total, and rows a mean weight of one."""
-    counts = np.bincount(y, minlength=classes)
-    weights: Array = len(y) / (np.count_nonzero(counts) * np.maximum(counts, 1))
+    weights: Array = counts.sum() / (np.count_nonzero(counts) * np.maximum(counts, 1))
     return weights
 
 
 def patients_per_class(y: Array, groups: Array, classes: int) -> Array:
     pairs = np.unique(groups.astype(np.int64) * classes + y)
     return np.bincount(pairs % classes, minlength=classes)
+
+
+def roc_auc(scores: Array, is_member: Array) -> float:
+    """The chance that a member outscores another row, with a tie counting half."""
+    others, own = np.sort(scores[~is_member]), scores[is_member]
+    return float((others.searchsorted(own, "left") + others.searchsorted(own, "right")).mean() / (2 * len(others)))

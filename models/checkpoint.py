@@ -4,12 +4,12 @@ import hashlib
 import zipfile
 import zlib
 from importlib.metadata import version
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import orjson
 import safetensors.numpy
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 from safetensors import SafetensorError
 from upath import UPath
 
@@ -18,18 +18,19 @@ from models.arrays import Array
 from models.classifiers import choices  # noqa: F401
 from models.errors import InputError
 from models.files import Blob, writing
+from models.inputs.table_intake import TableIntake
 from models.inputs.table_screen import TableScreen
 from models.parts import Part
 from models.pipeline import Pipeline
 from models.reduction.reducer import Reducer
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 ARRAYS = "arrays.safetensors"
 MOST_MANIFEST_BYTES = 64 << 20
 MOST_BYTES = 4 << 30
 PROBE_TOLERANCE = 1e-4
-LIBRARIES = ("microtome", "numpy", "scipy", "scikit-learn", "pillow", "torch", "timm", "openvino", "nncf")
+LIBRARIES = ("microtome", "numpy", "scipy", "scikit-learn", "lightgbm", "pillow", "torch", "timm", "openvino", "nncf")
 
 
 class Probes(Part):
@@ -48,7 +49,10 @@ class Training(Part):
     group_pattern: str | None
     data_hash: str
     seed: int
-    fingerprints: Blob
+    fingerprints: Annotated[list[Blob], BeforeValidator(lambda blobs: [blobs] if isinstance(blobs, Blob) else blobs)]
+    """One for each shard. Format 1 has a single one."""
+    identity: TableIntake | None = None
+    """The columns that the rows' fingerprints are of, if the model takes fewer."""
 
 
 class Checkpoint(Part):

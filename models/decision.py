@@ -1,6 +1,7 @@
 """From a classifier's scores to calibrated probabilities, a label, and the classes that remain plausible."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -53,6 +54,10 @@ class Calibration(Part):
         theta = minimize(objective, expected, jac=True, method="L-BFGS-B", bounds=bounds).x
         return cls(slope=np.exp(theta[0]), bias=theta[1:])
 
+    @classmethod
+    def of(cls, scores: Array, y: Array, groups: Array) -> "Calibration":
+        return cls.fit(scores, y, groups, prevalence(y, scores.shape[1]))
+
     def apply(self, scores: Array) -> Array:
         return softmax(self.slope * scores + self.bias)
 
@@ -70,28 +75,38 @@ class Decision(Part):
     """The probability from which each class is plausible."""
 
     @classmethod
-    def fit(cls, probabilities: Array, y: Array, groups: Array, positive: int | None, prevalence: Array) -> "Decision":
+    def fit(cls, probabilities: Array, y: Array, groups: Array, aim: "Aim", prevalence: Array) -> "Decision":
         """From out-of-fold probabilities.
 
         Dividing calibrated probabilities by the prevalence maximises balanced accuracy, and is
         far steadier on a few patients than a search for the best cut.
         """
-        classes = probabilities.shape[1]
+        classes, positive, weights = probabilities.shape[1], aim.positive, 1 / prevalence
         patients = patients_per_class(y, groups, classes)
         given = probabilities[np.arange(len(y)), y]
-        floors = [_floor(given[y == k] if n >= FEWEST_PATIENTS else given) for k, n in enumerate(patients)]
-        return cls(
-            positive=positive,
-            threshold=prevalence[positive] if classes == 2 else None,
-            class_weights=1 / prevalence,
-            floors=np.array(floors),
-        )
+        floors = [_floor(given[y == k] if n >= FEWEST_PATIENTS else given, COVERAGE) for k, n in enumerate(patients)]
+        threshold = float(prevalence[positive]) if classes == 2 else None
+        if aim.sensitivity and positive is not None and len(sick := probabilities[y == positive]):
+            if classes == 2:
+                threshold = _floor(sick[:, positive], aim.sensitivity)
+            else:
+                rivals = np.delete(sick * weights, positive, axis=1).max(axis=1)
+                weights[positive] = 1 / max(_floor(sick[:, positive] / (rivals + 1e-300), aim.sensitivity), 1e-300)
+        return cls(positive=positive, threshold=threshold, class_weights=weights, floors=np.array(floors))
 
     @classmethod
     def plain(cls, classes: int, positive: int | None) -> "Decision":
         """The likeliest class, for a model that was not validated here."""
         threshold = 0.5 if classes == 2 else None
         return cls(positive=positive, threshold=threshold, class_weights=np.ones(classes), floors=None)
+
+    @property
+    def base_rates(self) -> Array:
+        """What each class's probability averages to. A `sensitivity` may have moved the positive class's weight."""
+        rates: Array = 1 / self.class_weights
+        if self.positive is not None:
+            rates[self.positive] += 1 - rates.sum()
+        return rates
 
     def labels(self, probabilities: Array) -> Array:
         labels: Array
@@ -104,7 +119,31 @@ class Decision(Part):
         return labels
 
 
-def _floor(given: Array) -> float:
-    """The split-conformal quantile of the probabilities that the true classes were given."""
-    covered = math.ceil(COVERAGE * (len(given) + 1) - 1e-9)
+def _floor(given: Array, share: float) -> float:
+    """The split-conformal quantile: a new value reaches it with at least that probability."""
+    covered = math.ceil(share * (len(given) + 1) - 1e-9)
     return float(np.sort(given)[max(0, len(given) - covered)])
+
+
+@dataclass(frozen=True)
+class Aim:
+    """What a request asks of the answers."""
+
+    positive: int | None
+    sensitivity: float | None = None
+    prevalence: float | None = None
+    """Of the positive class, among the patients whom the model will serve."""
+
+    def shares(self, found: Array) -> Array:
+        """Each class's share of those patients. The other classes keep their proportions."""
+        if self.prevalence is None:
+            return found
+        shares: Array = found * (1 - self.prevalence) / (1 - found[self.positive])
+        shares[self.positive] = self.prevalence
+        return shares
+
+    def decide(self, scores: Array, y: Array, groups: Array, found: Array) -> tuple[Calibration, Decision]:
+        """From out-of-fold scores, and the classes' shares of the training rows."""
+        fitted, shares = Calibration.fit(scores, y, groups, found), self.shares(found)
+        calibration = Calibration(slope=fitted.slope, bias=fitted.bias + np.log(shares / found))
+        return calibration, Decision.fit(calibration.apply(scores), y, groups, self, shares)

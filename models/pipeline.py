@@ -12,12 +12,16 @@ from models.arrays import Array, softmax
 from models.classifiers.base import Classifier
 from models.decision import Calibration, Decision
 from models.inputs.table_intake import TableIntake
+from models.inputs.table_screen import TableScreen
 from models.parts import OneOf, Part
+from models.reference import Reference
 from models.screen import Doubt, Screen
 from models.shards import Shard, Shards
 from models.steps.base import Step
 from models.vision.intake import ImageIntake
 from models.vision.pixel_intake import PixelIntake
+
+REFERENCE_ROWS, REFERENCE_CELLS = 20_000, 2_000_000
 
 Intake = Annotated[TableIntake | ImageIntake | PixelIntake, Field(discriminator="kind")]
 
@@ -73,6 +77,8 @@ class Pipeline(Part):
     calibration: Calibration | None
     decision: Decision
     at_chance: bool = False
+    reference: Reference | None = None
+    """Of a table model's training rows."""
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -116,8 +122,8 @@ class Pipeline(Part):
             plausible |= chosen
         if self.at_chance:
             review[:] = True
-        for row, doubt in doubts.items():
-            review[row] |= doubt.review
+        if doubts:
+            review[[row for row, doubt in doubts.items() if doubt.review]] = True
         return Predictions(probabilities, labels, plausible, review, doubts)
 
     def explained(self, label: int) -> int:
@@ -125,9 +131,13 @@ class Pipeline(Part):
         return label if self.decision.positive is None else self.decision.positive
 
     def weighed(self, seed: int, shards: Shards) -> "Pipeline":
-        """With a screen that knows what the finished model relies on."""
-        screen = self.screen.weighed(self.probabilities, shards, seed)
-        return self.model_copy(update={"screen": screen})
+        """With what is learnt from the finished model: what it relies on, and what it usually sees and says."""
+        if self.intake.kind != "table":
+            return self
+        assert isinstance(self.screen, TableScreen)
+        x = shards.bounded(REFERENCE_ROWS, REFERENCE_CELLS, seed).rows()
+        screen = self.screen.weighed(self.probabilities, np.random.default_rng(seed).permutation(x))
+        return self.model_copy(update={"screen": screen, "reference": Reference.of(self.intake, x)})
 
     def predict_shard(self, shard: Shard) -> Predictions:
         return self.predict(shard.x)

@@ -1,12 +1,10 @@
 """Noticing input that is unlike what a model was trained on."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from models.arrays import Array
 from models.parts import Part
-from models.shards import Shards
 
 
 @dataclass(slots=True)
@@ -20,6 +18,3 @@ class Screen(Part):
     @abstractmethod
     def inspect(self, x: Array) -> dict[int, Doubt]:
         """What there is to say, for only the rows where there is something."""
-
-    def weighed(self, probabilities: Callable[[Array], Array], shards: Shards, seed: int) -> "Screen":
-        return self

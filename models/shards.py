@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
@@ -44,6 +45,27 @@ class RowFile:
 
 
 @dataclass(frozen=True)
+class Held:
+    """Rows that are in memory already."""
+
+    rows: Array
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def read(self) -> Array:
+        return self.rows
+
+
+class Flaw(IntEnum):
+    """What is known to be wrong with a row without anything being fitted."""
+
+    COPY = 1
+    BLANK = 2
+    BLURRED = 3
+
+
+@dataclass(frozen=True)
 class Shard:
     """Some rows of a few files, and the steps to put them through."""
 
@@ -51,7 +73,14 @@ class Shard:
     keep: Array
     y: Array
     groups: Array
+    flawed: Array
+    """Each row's `Flaw`, or 0."""
     steps: tuple[Step, ...] = ()
+
+    def where(self, mask: Array) -> "Shard":
+        if mask.all():
+            return self
+        return Shard(self.files, self.keep[mask], self.y[mask], self.groups[mask], self.flawed[mask], self.steps)
 
     @cached_property
     def x(self) -> Array:
@@ -71,15 +100,21 @@ class Shards:
     parts: tuple[Shard, ...]
 
     @classmethod
-    def of(cls, sources: Iterable[Sequence[Source]], y: Array, groups: Array) -> "Shards":
+    def of(cls, sources: Sequence[Sequence[Source]], y: Array, groups: Array, flawed: Array | None = None) -> "Shards":
         """From each shard's files, and the class and patient number of every row."""
-        parts, start = [], 0
-        for files in sources:
-            count = sum(map(len, files))
-            rows = slice(start, start + count)
-            parts.append(Shard(files, np.arange(count, dtype=np.int32), y[rows], groups[rows]))
-            start += count
+        sizes = [sum(map(len, files)) for files in sources]
+        places, parts, start = np.arange(max(sizes), dtype=np.int32), [], 0
+        flawed = np.zeros(len(y), dtype=np.int8) if flawed is None else flawed
+        for files, size in zip(sources, sizes, strict=True):
+            rows = slice(start, start + size)
+            parts.append(Shard(files, places[:size], y[rows], groups[rows], flawed[rows]))
+            start += size
         return cls(tuple(parts))
+
+    @classmethod
+    def holding(cls, x: Array, y: Array) -> "Shards":
+        """Rows that one task has made for itself."""
+        return cls.of([[Held(x)]], y, np.arange(len(y)))
 
     def __len__(self) -> int:
         return sum(len(part.keep) for part in self.parts)
@@ -92,29 +127,54 @@ class Shards:
     def groups(self) -> Array:
         return np.concatenate([part.groups for part in self.parts])
 
+    @property
+    def flawed(self) -> Array:
+        return np.concatenate([part.flawed for part in self.parts])
+
+    @cached_property
+    def width(self) -> int:
+        first = self.parts[0]
+        return int(first.where(np.arange(len(first.y)) == 0).x.shape[1])
+
+    def counts(self, classes: int = 0) -> Array:
+        """Of each class."""
+        classes = max(classes, *(int(part.y.max()) + 1 for part in self.parts))
+        counts: Array = np.sum([np.bincount(part.y, minlength=classes) for part in self.parts], axis=0)
+        return counts
+
+    def split(self, values: Array) -> list[Array]:
+        """From one value for each row to those of each part."""
+        return np.split(values, np.cumsum([len(part.keep) for part in self.parts])[:-1])
+
     def where(self, mask: Array) -> "Shards":
-        masks = np.split(mask, np.cumsum([len(part.keep) for part in self.parts])[:-1])
-        return Shards(
-            tuple(
-                Shard(part.files, part.keep[kept], part.y[kept], part.groups[kept], part.steps)
-                for part, kept in zip(self.parts, masks, strict=True)
-                if kept.any()
-            )
-        )
+        pairs = zip(self.parts, self.split(mask), strict=True)
+        return Shards(tuple(part.where(kept) for part, kept in pairs if kept.any()))
 
     def through(self, *steps: Step) -> "Shards":
         return Shards(tuple(dataclasses.replace(part, steps=part.steps + steps) for part in self.parts))
 
     def sample(self, most: int, seed: int) -> "Shards":
-        """About `most` rows, in the classes' proportions, and never fewer than ten of a class."""
-        if len(self) <= most:
-            return self
-        y, random = self.y, np.random.default_rng(seed)
-        mask = np.zeros(len(y), dtype=bool)
-        for label in np.unique(y):
-            rows = np.flatnonzero(y == label)
-            mask[random.permutation(rows)[: max(10, len(rows) * most // len(y))]] = True
-        return self.where(mask)
+        return self if len(self) <= most else self.where(self.draw(most, seed))
+
+    def draw(self, most: int, seed: int) -> Array:
+        """A mask of about `most` rows, in the classes' proportions, and never fewer than ten of a class."""
+        random, mask = np.random.default_rng(seed), np.zeros(len(self), dtype=bool)
+        for label in np.unique(np.concatenate([np.unique(part.y) for part in self.parts])):
+            sizes = [np.count_nonzero(part.y == label) for part in self.parts]
+            count = int(sum(sizes))
+            ranks = np.sort(random.choice(count, min(count, max(10, count * most // len(mask))), replace=False))
+            for part, own, size, end in zip(self.parts, self.split(mask), sizes, np.cumsum(sizes), strict=True):
+                first, last = ranks.searchsorted([end - size, end])
+                own[np.flatnonzero(part.y == label)[ranks[first:last] - (end - size)]] = True
+        return mask
+
+    def bounded(self, rows: int, cells: int, seed: int) -> "Shards":
+        """A sample that one task can hold. A wide table gets fewer rows, down to a thousand."""
+        return self.sample(min(rows, max(1000, cells // self.width)), seed)
+
+    def joined(self) -> "Shards":
+        """As one shard in this process's memory: a sample of many files, which is about to be read many times."""
+        return Shards.of([[Held(self.rows())]], self.y, self.groups, self.flawed)
 
     def rows(self) -> Array:
         """All rows, read by this process."""
@@ -127,3 +187,7 @@ class Shards:
 
 def _rows(shard: Shard) -> Array:
     return shard.x
+
+
+def in_one_task(map: Map, function: Callable[[Shards], Result], shards: Shards) -> Result:
+    return next(map(function, [shards]))

@@ -1,25 +1,33 @@
 """Fitting a pipeline. Every choice is made on an inner split of the rows that it is given, and no others."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from models.arrays import Array
-from models.classifiers.base import Classifier, Method
-from models.decision import Calibration, Decision, prevalence
-from models.evaluation.folds import assign_folds
+from models.arrays import Array, patients_per_class
+from models.classifiers.base import MOST_CELLS, Method
+from models.classifiers.blend import Blend
+from models.decision import Aim, Calibration, Decision, prevalence
+from models.evaluation.folds import INNER_FOLDS, NEVER, assign_folds
 from models.fronts import Front
 from models.pipeline import Pipeline, Predictions
-from models.screen import Screen
-from models.shards import Map, Shards
-from models.steps.base import Step
+from models.shards import Map, Shards, in_one_task
 
-INNER_FOLDS = 5
 TUNING_ROWS = 2_500
-CALIBRATION_CELLS = 20_000_000
 MOST_CALIBRATION_ROWS = 100_000
+ENOUGH_PATIENTS = 2_000  # of each class, to calibrate on: inner folds beyond those are not fitted
+
+
+@dataclass(frozen=True)
+class Fitted:
+    pipeline: Pipeline
+    method: Method
+    facts: dict[str, Any]
+    """What the stages ahead of the classifier have to tell."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +36,7 @@ class Recipe:
 
     front: Front
     classes: list[str]
-    positive: int | None
+    aim: Aim
     candidates: Sequence[Method]
     seed: int
 
@@ -37,88 +45,87 @@ class Recipe:
         """Whether the outer folds must not be fitted at once."""
         return False
 
-    def fit(self, shards: Shards, map: Map, advance: Callable[[float], None]) -> tuple[Pipeline, Method]:
-        """Gives the pipeline and the candidate that won. `advance` is told each share of the work once done."""
-        return _fit_pipeline(self, shards, map, advance)
+    def fit(self, shards: Shards, map: Map, advance: Callable[[float], None]) -> Fitted:
+        """`advance` is told each share of the work once done."""
+        most = min(MOST_CALIBRATION_ROWS, MOST_CELLS // self.front.intake.width)
+        rows = shards.sample(most, self.seed)
+        method, scores, judged = _choose(self, rows, map, lambda share: advance(0.9 * share))
+        decided = self.aim.decide(scores, judged.y, judged.groups, prevalence(rows.y, len(self.classes)))
+        whole = partial(_fit_whole, self, method, *decided)
+        is_one_task = len(shards.parts) == 1 and not method.spreads
+        fitted = in_one_task(map, whole, shards) if is_one_task else whole(shards, map)
+        advance(0.1)
+        return fitted
 
     def predict(self, pipeline: Pipeline, shards: Shards, map: Map) -> Predictions:
-        return Predictions.join(map(pipeline.predict_shard, shards.parts))
+        return Predictions.join(map(pipeline.predict_shard, self.front.rows_for(pipeline.intake, shards).parts))
 
 
-def _fit_pipeline(
-    recipe: Recipe, shards: Shards, map: Map, advance: Callable[[float], None]
-) -> tuple[Pipeline, Method]:
-    most = min(MOST_CALIBRATION_ROWS, CALIBRATION_CELLS // recipe.front.intake.width)
-    calibrating = shards.sample(most, recipe.seed)
-    tuning = calibrating.sample(TUNING_ROWS, recipe.seed) if len(recipe.candidates) > 1 else calibrating
-    share = 0.9 if tuning is calibrating else 0.45
+def _choose(recipe: Recipe, rows: Shards, map: Map, advance: Callable[[float], None]) -> tuple[Method, Array, Shards]:
+    """The method, its out-of-fold scores, and the rows that they are of."""
+    candidates, families = recipe.candidates, dict[object, list[int]]()
+    for place, method in enumerate(candidates):
+        families.setdefault(method.family, []).append(place)
+    tuned = [place for family in families.values() if len(family) > 1 for place in family]
 
-    def inner(methods: Sequence[Method], rows: Shards) -> Array:
-        folds = assign_folds(rows.y, rows.groups, INNER_FOLDS, recipe.seed)
-        return out_of_fold(recipe, methods, rows, folds, map, lambda done: advance(share * done))
+    def trials(places: Sequence[int], rows: Shards, share: float) -> tuple[dict[int, Array], Shards]:
+        y, groups = rows.y, rows.groups
+        folds = assign_folds(y, groups, INNER_FOLDS, recipe.seed).astype(int)
+        fewest = patients_per_class(y, groups, len(recipe.classes)).min()
+        folds[folds >= math.ceil(INNER_FOLDS * ENOUGH_PATIENTS / max(1, fewest))] = NEVER
+        methods = [candidates[place] for place in places]
+        scores = out_of_fold(recipe, methods, rows, folds, map, lambda done: advance(share * done))
+        return dict(zip(places, scores, strict=True)), rows.where(folds != NEVER)
 
-    trials = inner(recipe.candidates, tuning)
-    best = int(np.argmin([_calibrated(scores, tuning).loss(scores, tuning.y) for scores in trials]))
-    method, scores = recipe.candidates[best], trials[best]
-    if tuning is not calibrating:
-        [scores] = inner([method], calibrating)
-    calibration = _calibrated(scores, calibrating)
-    shares = prevalence(calibrating.y, len(recipe.classes))
-    decision = Decision.fit(calibration.apply(scores), calibrating.y, calibrating.groups, recipe.positive, shares)
-
-    if len(shards.parts) == 1:
-        [(screen, steps, classifier)] = map(partial(_fit_whole, recipe, method), [shards])
+    is_large = bool(tuned) and len(rows) > TUNING_ROWS
+    if is_large:
+        scores, judged = trials(tuned, rows.sample(TUNING_ROWS, recipe.seed), 0.4)
     else:
-        screen, steps, classifier = _fit_whole(recipe, method, shards, map)
-    advance(0.1)
-    pipeline = Pipeline(
-        intake=recipe.front.intake,
-        classes=recipe.classes,
-        screen=screen,
-        steps=steps,
-        classifier=classifier,
-        calibration=calibration,
-        decision=decision,
-    )
-    return pipeline, method
-
-
-def _calibrated(scores: Array, shards: Shards) -> Calibration:
-    return Calibration.fit(scores, shards.y, shards.groups, prevalence(shards.y, scores.shape[1]))
+        scores, judged = trials(range(len(candidates)), rows, 1)
+    y, groups = judged.y, judged.groups
+    losses = {place: Calibration.of(scores[place], y, groups).loss(scores[place], y) for place in tuned}
+    finalists = [min(family, key=lambda place: losses.get(place, 0)) for family in families.values()]
+    if is_large:
+        scores, judged = trials(finalists, rows, 0.6)
+    methods, found = [candidates[place] for place in finalists], np.stack([scores[place] for place in finalists])
+    return *Blend.best(methods, found, judged.y, judged.groups), judged
 
 
 def out_of_fold(
     recipe: Recipe, methods: Sequence[Method], shards: Shards, folds: Array, map: Map, advance: Callable[[float], None]
 ) -> Array:
-    """Each method's scores for every row, from a fit that saw no row of that patient."""
-    masks = [folds == fold for fold in np.unique(folds)]
+    """Each method's scores for every row in a fold, from a fit that saw no row of that patient."""
+    masks = [folds == fold for fold in np.unique(folds) if fold != NEVER]
     scores = np.empty((len(methods), len(shards), len(recipe.classes)))
-    for mask, found in zip(masks, map(partial(_try, recipe, methods, shards), masks), strict=True):
+    tried = map(partial(try_fold, recipe.front, len(recipe.classes), recipe.seed, methods, shards), masks)
+    for mask, (found, _) in zip(masks, tried, strict=True):
         scores[:, mask] = found
         advance(1 / len(masks))
-    return scores
+    return scores[:, folds != NEVER]
 
 
-def _try(recipe: Recipe, methods: Sequence[Method], shards: Shards, held_out: Array) -> Array:
-    steps, training = _fit_steps(recipe, shards.where(~held_out), map)
-    x = shards.where(held_out).through(*steps).rows()
-    return np.stack([_fit_method(recipe, method, training, map).scores(x) for method in methods])
+def try_fold(
+    front: Front, classes: int, seed: int, methods: Sequence[Method], shards: Shards, held_out: Array
+) -> tuple[Array, dict[str, Any]]:
+    """Each method's scores for the held-out rows, and what the stages ahead of them have to tell."""
+    shards = shards.joined()
+    rows = front.finish(front.sift(shards.where(~held_out), map), map)
+    x, training = shards.where(held_out).through(*rows.steps).rows(), rows.shards.joined()
+    return np.stack([method.fitted(training, classes, seed, map).scores(x) for method in methods]), rows.facts
 
 
-def _fit_whole(recipe: Recipe, method: Method, shards: Shards, map: Map = map) -> tuple[Screen, list[Step], Classifier]:
-    steps, prepared = _fit_steps(recipe, shards, map)
-    screen = recipe.front.screen(shards, map)
-    return screen, steps, _fit_method(recipe, method, prepared, map)
-
-
-def _fit_steps(recipe: Recipe, shards: Shards, map: Map) -> tuple[list[Step], Shards]:
-    steps = []
-    for fit in recipe.front.steps:
-        steps.append(fit(shards, map))
-        shards = shards.through(steps[-1])
-    return steps, shards
-
-
-def _fit_method(recipe: Recipe, method: Method, shards: Shards, map: Map) -> Classifier:
-    sample = shards.sample(method.most_rows or len(shards), recipe.seed)
-    return method.fit(sample, len(recipe.classes), recipe.seed, map)
+def _fit_whole(
+    recipe: Recipe, method: Method, calibration: Calibration, decision: Decision, shards: Shards, map: Map = map
+) -> Fitted:
+    front = recipe.front
+    rows = front.finish(sifted := front.sift(shards, map), map)
+    pipeline = Pipeline(
+        intake=front.narrowed(sifted),
+        classes=recipe.classes,
+        screen=front.screen(sifted, map),
+        steps=[*filter(None, [sifted.limits]), *rows.steps[len(sifted.steps) :]],
+        classifier=method.fitted(rows.shards, len(recipe.classes), recipe.seed, map),
+        calibration=calibration,
+        decision=decision,
+    )
+    return Fitted(pipeline, method, rows.facts)

@@ -1,6 +1,9 @@
 """The files that jobs leave for their users. Importing this module imports Polars."""
 
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Mapping
+from functools import partial
+from importlib import import_module
 
 import numpy as np
 import polars as pl
@@ -8,6 +11,7 @@ import polars as pl
 from models.arrays import Array
 from models.files import writing
 from models.pipeline import Pipeline, Predictions
+from workers.context import Context
 from workers.exports import csv_chunks
 from workers.store import Attempt
 
@@ -16,6 +20,28 @@ def write_artifact(attempt: Attempt, name: str, chunks: Iterable[bytes]) -> str:
     with writing(attempt.artifacts / name) as file:
         file.writelines(chunks)
     return name
+
+
+def write_piece(attempt: Attempt, name: str, number: int, frame: pl.DataFrame) -> None:
+    """A task's share of a CSV file."""
+    with writing(attempt.scratch / f"{name}-{number}") as file:
+        file.writelines(csv_chunks([frame], header=number == 0))
+
+
+def join_pieces(attempt: Attempt, name: str, count: int) -> str:
+    return write_artifact(
+        attempt, name, ((attempt.scratch / f"{name}-{number}").read_bytes() for number in range(count))
+    )
+
+
+def draw_plots(module: str, drawings: Mapping[str, tuple[object, ...]], context: Context) -> list[str]:
+    """Each is a function of that module, with its arguments. Only the workers import it, and Matplotlib with it."""
+    return list(context.map(partial(_draw, context.attempt, module), drawings.items()))
+
+
+def _draw(attempt: Attempt, module: str, drawing: tuple[str, tuple[object, ...]]) -> str:
+    with warnings.catch_warnings(action="ignore"):  # one about a missing glyph would quote a user's name
+        return write_artifact(attempt, f"{drawing[0]}.png", [getattr(import_module(module), drawing[0])(*drawing[1])])
 
 
 def write_predictions(attempt: Attempt, frames: Iterable[pl.DataFrame], name: str = "predictions.csv") -> str:

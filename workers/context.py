@@ -39,6 +39,8 @@ class Order:
     """The id of `dataset`. A job on a derived dataset reads its root, and is given the `lineage`."""
     lineage: Lineage | None
     dataset: Attempt | None
+    given: Attempt | None
+    """The dataset that the request names: `dataset`, or one that derives from it."""
     model: Attempt | None
 
     @property

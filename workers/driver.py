@@ -1,6 +1,9 @@
 """The task that runs one attempt at a job."""
 
+import dataclasses
 from functools import partial
+
+import orjson
 
 from workers.context import Context, Order
 from workers.jobs import KINDS
@@ -17,4 +20,7 @@ def _run(order: Order) -> Outcome:
     outcome = KINDS[order.kind].model_validate(order.request).from_root(order.lineage).run(context)
     context.progress("saving", 0.99)
     context.attempt.seal()
-    return outcome
+    # What cannot be stored must fail here, as this job, and not in the gateway's transaction.
+    return dataclasses.replace(
+        outcome, result=orjson.loads(orjson.dumps(outcome.result, option=orjson.OPT_SERIALIZE_NUMPY))
+    )

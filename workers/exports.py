@@ -17,9 +17,9 @@ def _as_text(cells: pl.Series) -> pl.Series:
     )
 
 
-def csv_chunks(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
+def csv_chunks(frames: Iterable[pl.DataFrame], header: bool = True) -> Iterator[bytes]:
     for number, frame in enumerate(frames):
-        if number == 0:
+        if header and number == 0:
             names = _as_text(pl.Series(frame.columns))
             yield pl.DataFrame([names.to_list()], orient="row").write_csv(include_header=False).encode()
         safe = pl.DataFrame([_as_text(cells).alias(str(place)) for place, cells in enumerate(frame)])

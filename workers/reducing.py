@@ -14,7 +14,7 @@ from models.fronts import Front
 from models.inputs.description import ColumnProfile, Description, ImagesDescription, TableDescription
 from models.inputs.table_screen import TableScreen
 from models.reduction.fitting import fit_on_shards, fit_projection
-from models.reduction.options import Reduction
+from models.reduction.options import Reduction, Solver
 from models.reduction.pixels import Strip, pixel_data, strips_by_task
 from models.reduction.projection import Projection
 from models.reduction.reducer import BandIntake, Reducer
@@ -47,6 +47,9 @@ class Reducing(ABC):
     def fit(self, map: Map) -> Reducer: ...
 
     @abstractmethod
+    def solver(self, reducer: Reducer) -> Solver: ...
+
+    @abstractmethod
     def columns(self, reducer: Reducer) -> list[str]:
         """The names of what the projection takes."""
 
@@ -72,13 +75,19 @@ class OverRows(Reducing):
     seed: int
 
     def fit(self, map: Map) -> Reducer:
-        steps = [fit(self.shards, map) for fit in self.front.steps]
+        raw = self.front.sift(self.shards, map)
+        steps = list((raw.one_hot() if self.source.kind == "table" else self.front.finish(raw, map)).steps)
         for options in self.reductions:
-            rows = self.shards.where(self.shards.y >= 0) if options.method == "lda" else self.shards
-            steps.append(fit_on_shards(options, self.seed, rows.through(*steps), map))
-        screen = self.front.screen(self.shards, map) if self.source.kind == "table" else None
+            steps.append(fit_on_shards(options, self.seed, self._rows(options).through(*steps), map))
+        screen = self.front.screen(raw, map) if self.source.kind == "table" else None
         assert isinstance(screen, TableScreen | None)
         return Reducer(intake=self.front.intake, screen=screen, steps=steps[:-1], projection=steps[-1])
+
+    def _rows(self, options: Reduction) -> Shards:
+        return self.shards.where(self.shards.y >= 0) if options.method == "lda" else self.shards
+
+    def solver(self, reducer: Reducer) -> Solver:
+        return (last := self.reductions[-1]).solver_for(len(self._rows(last)), len(reducer.projection.mean))
 
     def columns(self, reducer: Reducer) -> list[str]:
         if reducer.steps and isinstance(earlier := reducer.steps[-1], Projection):
@@ -170,6 +179,9 @@ class OverChannels(Reducing):
             self.options, pixel_data(self.options, images, self._pictures, self.y), self.seed, map
         )
         return Reducer(intake=BandIntake(bands=images.bands), screen=None, steps=[], projection=projection)
+
+    def solver(self, reducer: Reducer) -> Solver:
+        return self.options.solver_for(self.data.description.pixels, self.data.description.bands)
 
     def columns(self, reducer: Reducer) -> list[str]:
         images = self.data.description

@@ -109,3 +109,12 @@ aliases = Table(
 
 # One row, counted up by every change to keys, versions or aliases: all that a gateway has to poll.
 revision = Table("revision", metadata, Column("number", Integer, primary_key=True, autoincrement=False))
+
+drift = Table(
+    "drift",
+    metadata,
+    Column("model", String, primary_key=True),
+    Column("version", Integer, primary_key=True),
+    Column("minute", Integer, primary_key=True, index=True),
+    Column("counts", LargeBinary, nullable=False),
+)

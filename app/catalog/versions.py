@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import Connection, delete, func, insert, select, update
 
 from app.catalog.database import Record, announce
-from app.catalog.tables import aliases, models, versions
+from app.catalog.tables import aliases, drift, models, versions
 from app.errors import Problem
 from workers.jobs.base import NewVersion
 
@@ -75,5 +75,6 @@ def remove(db: Connection, ref: str) -> Sequence[Record]:
         raise Problem(409, f"Version {row.version} is live. Move the `live` alias to another version first.")
     announce(db)
     db.execute(delete(aliases).where(aliases.c.model == row.model, aliases.c.version.in_(doomed)))
+    db.execute(delete(drift).where(drift.c.model == row.model, drift.c.version.in_(doomed)))
     gone = delete(versions).where(versions.c.model == row.model, versions.c.version.in_(doomed))
-    return db.execute(gone.returning(versions.c.job, versions.c.attempt)).all()
+    return db.execute(gone.returning(*versions.c["model", "version", "job", "attempt"])).all()

@@ -23,6 +23,7 @@ from workers.store import flush, remove
 CHUNK_BYTES = 1 << 20
 MEDIA_TYPES = {
     ".csv": "text/csv",
+    ".json": "application/json",
     ".html": "text/html",
     ".zip": "application/zip",
     ".png": "image/png",

@@ -1,17 +1,20 @@
 import asyncio
 from typing import Annotated, Any, Literal
 
-from fastapi import Path, Request, Response
+from fastapi import Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import Connection
 
 from app.catalog import datasets, jobs, versions
 from app.catalog.database import Record
+from app.catalog.drift import KEPT_HOURS
 from app.errors import Problem
+from app.recorder import DRIFT_HOURS
 from app.routes.common import Admin, Anyone, Limit, Page, Serving, Time, Writer, new_router
 from app.routes.files import download_file, form_schema, receiving
 from app.serving.predictors import Version
+from models.evaluation.drift import Drift
 from models.inputs.table_intake import Feature
 from workers.jobs.base import Name
 from workers.jobs.import_model import ImportModel, ImportOptions
@@ -19,6 +22,7 @@ from workers.store import remove
 
 router = new_router("Models")
 Ref = Annotated[str, Path(description="`name`, `name@3` or `name@alias`. A bare name is the alias `live`.")]
+Hours = Annotated[float, Query(gt=0, le=KEPT_HOURS, description="How far back to look.")]
 Alias = Annotated[str, Path(pattern=r"^[A-Za-z][A-Za-z0-9._-]{0,63}$")]
 
 
@@ -68,6 +72,10 @@ class Made(BaseModel):
     version: int
 
 
+class VersionDrift(Drift, Made):
+    hours: float
+
+
 def _facts(db: Connection, row: Record) -> dict[str, Any]:
     family = {"versions": versions.numbers_of(db, row.model), "aliases": versions.aliases_of(db, row.model)}
     return {**row.page, **row._asdict(), **family, "name": row.model}
@@ -92,6 +100,7 @@ async def get_model(ref: Ref, service: Serving, _: Anyone) -> Model:
 async def delete_model(ref: str, service: Serving, _: Admin) -> None:
     """`name` deletes every version; `name@3` deletes one."""
     for gone in await service.write(versions.remove, ref):
+        await asyncio.to_thread(service.recorder.forget, gone.model, gone.version)
         await asyncio.to_thread(remove, service.store.attempt(gone.job, gone.attempt).model)
 
 
@@ -99,6 +108,16 @@ async def delete_model(ref: str, service: Serving, _: Admin) -> None:
 async def download_checkpoint(ref: Ref, service: Serving, _: Admin) -> Any:
     version = Version.of(await service.read(versions.resolve, ref), service.store)
     return await download_file(version.made_by.checkpoint, f"{version.model}-{version.version}.zip")
+
+
+@router.get("/v1/models/{ref}/drift")
+async def get_drift(ref: Ref, service: Serving, _: Writer, hours: Hours = DRIFT_HOURS) -> VersionDrift:
+    """Recent online inputs and answers, against those of training."""
+    row = await service.read(versions.resolve, ref)
+    if (await service.models.get(Version.of(row, service.store))).transforms:
+        raise Problem(422, "This model is a projection, and its inputs are not counted.")
+    [found] = (await asyncio.to_thread(service.recorder.drift, hours, (row.model, row.version))).values()
+    return VersionDrift(model=row.model, version=row.version, hours=hours, **dict(found))
 
 
 @router.put("/v1/models/{name}/aliases/{alias}")

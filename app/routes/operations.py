@@ -1,4 +1,5 @@
 import asyncio
+from contextlib import suppress
 from typing import Literal
 
 from fastapi import Response
@@ -6,9 +7,12 @@ from fastapi.responses import PlainTextResponse, RedirectResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from pydantic import BaseModel
 from sqlalchemy import Connection, func, select
+from sqlalchemy.exc import OperationalError
 
+from app import metrics
 from app.catalog import jobs, tables
 from app.errors import Problem
+from app.recorder import DRIFT_HOURS
 from app.routes.common import Anyone, Serving, Writer, new_router
 
 router = new_router("Operations")
@@ -54,8 +58,10 @@ async def readiness(service: Serving) -> Readiness:
     return Readiness(catalog=service.directory.catalog_answers, cluster=service.dispatcher.client is not None)
 
 
-@router.get("/metrics", response_class=PlainTextResponse)
-async def metrics(_: Anyone) -> Response:
+@router.get("/metrics", response_class=PlainTextResponse, name="metrics")
+async def get_metrics(service: Serving, _: Anyone) -> Response:
+    with suppress(OperationalError):  # the last figures stand while the catalog is away
+        metrics.show_drift(await asyncio.to_thread(service.recorder.drift, DRIFT_HOURS))
     return Response(generate_latest(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 

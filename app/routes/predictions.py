@@ -71,7 +71,7 @@ class PredictionRoute:
             _check_action(predictor, action)
         if media_type != _JSON or not isinstance(predictor, TablePredictor):
             _check_media_type(predictor, media_type)
-        elif declared and int(declared) <= INLINE_BYTES:
+        elif declared and int(declared) <= INLINE_BYTES and not explains:
             message = await receive()
             body = message.get("body", b"")
             while message.get("more_body"):
@@ -95,7 +95,8 @@ class PredictionRoute:
             files, fields = _files(media_type, content_type, b"".join(pieces))
             fields |= parse_qsl(query.decode("latin-1"))
             if isinstance(predictor, TablePredictor):
-                calls = _table_calls(predictor, media_type, content_type, files, fields)
+                explaining = Explaining(fields.pop("class", None), self._vocabulary) if explains else None
+                calls = _table_calls(predictor, media_type, content_type, files, fields, explaining)
             else:
                 calls = self._image_calls(predictor, files, fields, explains, alone)
             answers = await self._in_threads(calls, receive)
@@ -112,7 +113,7 @@ class PredictionRoute:
         options, contents = validated(ImageOptions, fields), _with_envi_joined(files)
         if (explains or alone) and len(contents) > (most := 1 if alone else MOST_EXPLAINED):
             raise Problem(422, f"This request takes at most {most} image(s).")
-        explaining = Explaining(options.explained, alone, self._vocabulary) if explains else None
+        explaining = Explaining(options.explained, self._vocabulary, alone) if explains else None
         return [partial(predictor.image, content, options.microns_per_pixel, explaining) for content in contents]
 
     async def _in_threads(self, calls: Sequence[Call], receive: Receive) -> list[Answer]:
@@ -124,8 +125,8 @@ def _check_action(predictor: Loaded, action: str) -> None:
     if predictor.transforms != (action == "transform"):
         what, route = ("a projection", "transform") if predictor.transforms else ("no projection", "predict")
         raise Problem(422, f"This model is {what}. Use its `/{route}` route.")
-    if action == "explain" and not isinstance(predictor, NetworkPredictor):
-        raise Problem(422, "Only image models with a network give explanations.")
+    if action == "explain" and not isinstance(predictor, NetworkPredictor | TablePredictor):
+        raise Problem(422, "An image model gives explanations only if it has a network.")
 
 
 def _with_envi_joined(files: Files) -> list[bytes]:
@@ -176,16 +177,21 @@ def _files(media_type: bytes, content_type: bytes, body: bytes) -> tuple[Files, 
 
 
 def _table_calls(
-    predictor: TablePredictor, media_type: bytes, content_type: bytes, files: Files, fields: dict[str, str]
+    predictor: TablePredictor,
+    media_type: bytes,
+    content_type: bytes,
+    files: Files,
+    fields: dict[str, str],
+    explaining: Explaining | None,
 ) -> list[Call]:
     if media_type == _JSON:
-        return [lambda: predictor.records(_records(files[0][1]))]
+        return [lambda: predictor.records(_records(files[0][1]), explaining)]
     if any(PurePosixPath(name.lower()).suffix in SUFFIXES for name, _ in files):
         raise _not_records()
     if charset := parse_options_header(content_type)[1].get(b"charset"):
         fields.setdefault("encoding", charset.decode("latin-1"))
     options = validated(TextOptions, fields)
-    return [partial(predictor.csv, name, content, options) for name, content in files]
+    return [partial(predictor.csv, name, content, options, explaining) for name, content in files]
 
 
 async def _unless_hung_up(work: Awaitable[list[list[Answer]]], receive: Receive) -> list[list[Answer]]:

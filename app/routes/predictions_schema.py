@@ -39,13 +39,19 @@ class Explanation(BaseModel):
     keywords: list[Keyword]
 
 
+class RecordExplanation(BaseModel):
+    explained: str = Field(alias="class")
+    base_rate: float = Field(description="The class's probability before anything is known of the patient.")
+    contributions: dict[str, float] = Field(description="By column. They sum to the probability less `base_rate`.")
+
+
 class Prediction(BaseModel):
     label: str
     probabilities: dict[str, float]
     plausible: list[str] | None = Field(description="The label, and each class that cannot be ruled out.")
     review: bool = Field(description="A person should look: a second class is plausible, or the input is odd.")
     warnings: list[str]
-    explanation: Explanation | None = Field(None, description="From `/explain` only.")
+    explanation: RecordExplanation | Explanation | None = Field(None, description="From `/explain` only.")
 
 
 class Refusal(BaseModel):
@@ -126,9 +132,9 @@ PATHS = {
     ),
     ROUTES["explain"]: _operation(
         "explain",
-        "An image model's answers, each with a heat map, segments and keywords. They describe what was measured, "
-        "and are no diagnosis. `Accept: image/png` gives one image's overlay alone.",
-        _IMAGE_BODIES,
+        "Answers, each with its columns' contributions, or for an image a heat map, segments and keywords. They "
+        "describe the model, and are no diagnosis. `Accept: image/png` gives one image's overlay alone.",
+        _TABLE_BODIES | _IMAGE_BODIES,
         _ANSWERS | {"image/png": _IMAGE},
         _parameter("class", "query", "string", "By default the positive class, or else the predicted one."),
     ),

@@ -1,12 +1,12 @@
 import asyncio
 import logging
 from collections import OrderedDict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 
 from app import metrics
 from app.errors import Problem
-from app.serving.predictors import ImagePredictor, TablePredictor, Version, load_predictor
+from app.serving.predictors import ImagePredictor, TablePredictor, Version
 from models.errors import InputError
 
 Loaded = TablePredictor | ImagePredictor
@@ -20,8 +20,8 @@ class ModelCache:
     A request keeps its model alive until it is answered, so dropping one here never fails a request.
     """
 
-    def __init__(self, most_bytes: int) -> None:
-        self._most_bytes = most_bytes
+    def __init__(self, most_bytes: int, load: Callable[[Version], Loaded]) -> None:
+        self._most_bytes, self._load_predictor = most_bytes, load
         self._loaded: OrderedDict[str, Loaded] = OrderedDict()
         self._loading: dict[str, asyncio.Task[Loaded]] = {}
         self._executor = ThreadPoolExecutor(2, thread_name_prefix="load")
@@ -48,7 +48,7 @@ class ModelCache:
 
     async def _load(self, version: Version) -> Loaded:
         try:
-            predictor = await asyncio.get_running_loop().run_in_executor(self._executor, load_predictor, version)
+            predictor = await asyncio.get_running_loop().run_in_executor(self._executor, self._load_predictor, version)
         except (InputError, OSError) as error:
             logger.error("a model cannot be loaded", exc_info=error, extra={"fields": {"model": version.ref}})
             cause = str(error) if isinstance(error, InputError) else "Its checkpoint cannot be read from the store."

@@ -3,16 +3,20 @@
 import io
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 from app import metrics
 from app.catalog.database import Record
+from app.recorder import Recorder
 from app.serving.answers import Answer, answers, coordinates, refusal
 from app.serving.batcher import Batcher
+from app.serving.drift import Tally
 from app.settings import CORES
 from models import checkpoint
 from models.arrays import Array
 from models.errors import InputError
+from models.evaluation.drift import Baseline
+from models.explanation.contributions import Contributions
 from models.explanation.keywords import Vocabulary
 from models.inputs.cubes import read_bands
 from models.inputs.dialect import TextOptions
@@ -27,7 +31,7 @@ from models.vision.reader import Reading
 from workers.store import Attempt, Store
 
 MOST_TRANSFORMED = 32_000_000
-MOST_RECORDS = 100_000
+MOST_RECORDS, MOST_EXPLAINED_RECORDS = 100_000, 1000
 INLINE_CELLS = 4_000_000  # multiplications that take the event loop about a millisecond
 COMPILED_GROWTH = 3  # a compiled graph holds its weights, a reordered copy of them, and its activations
 
@@ -48,12 +52,13 @@ class Version:
 class Explaining:
     label: str | None
     """The class to explain, if one was asked for."""
-    overlay_only: bool
     vocabulary: Vocabulary
+    overlay_only: bool = False
 
 
 class Predictor:
-    def __init__(self, version: Version, pipeline: Pipeline | Reducer) -> None:
+    def __init__(self, version: Version, pipeline: Pipeline | Reducer, tally: Tally | None) -> None:
+        self._tally = tally
         self.pipeline, self.size = pipeline, 2 * _array_bytes(pipeline.model_dump()) + (64 << 10)
         self.counter = metrics.PREDICTIONS.labels(version.model, version.version)
         self.arithmetic = {"precision": "f64", "device": "cpu", "reason": "It has no network to run any other way."}
@@ -70,44 +75,78 @@ class Predictor:
                 "positive": pipeline.positive,
                 "threshold": pipeline.decision.threshold,
             }
-            self._answers = lambda x: answers(pipeline, pipeline.predict(x))
+            self._answers = partial(self._predict, pipeline)
+
+    def _predict(self, pipeline: Pipeline, x: Array) -> list[Answer]:
+        predictions = pipeline.predict(x)
+        if self._tally:
+            self._tally.add(x, predictions)
+        return answers(pipeline, predictions)
+
+    def _explained(self, answer: Answer, asked: str | None) -> int:
+        pipeline = self.pipeline
+        assert isinstance(pipeline, Pipeline)
+        if asked is None:
+            return pipeline.explained(pipeline.classes.index(answer["label"]))
+        return find_class(pipeline.classes, asked, "class")
 
 
 class TablePredictor(Predictor):
-    def __init__(self, version: Version, pipeline: Pipeline | Reducer, intake: TableIntake) -> None:
-        super().__init__(version, pipeline)
-        self._intake, self._reader = intake, RecordReader(intake)
+    def __init__(self, version: Version, pipeline: Pipeline | Reducer, tally: Tally | None) -> None:
+        super().__init__(version, pipeline, tally)
+        assert isinstance(pipeline.intake, TableIntake)
+        self.intake, self._reader = pipeline.intake, RecordReader(pipeline.intake)
         self._batcher = Batcher(self.records)
         self.most_inline = max(1, min(64, INLINE_CELLS * 16 // self.size))
         """More records than this belong in a thread."""
         self.batched = self._batcher.submit
 
-    def records(self, records: Sequence[object]) -> list[Answer]:
+    def records(self, records: Sequence[object], explaining: Explaining | None = None) -> list[Answer]:
         rows, refused = [], {}
         for place, record in enumerate(records):
             try:
                 rows.append(self._reader.read(record))
             except InputError as error:
                 refused[place] = refusal(str(error))
-        found = self._answers(self._reader.matrix(rows)) if rows else []
+        found = self.rows(self._reader.matrix(rows), explaining) if rows else []
         if not refused:
             return found
         answered = iter(found)
         return [refused.get(place) or next(answered) for place in range(len(records))]
 
-    def csv(self, name: str, content: bytes, options: TextOptions) -> list[Answer]:
+    def csv(self, name: str, content: bytes, options: TextOptions, explaining: Explaining | None) -> list[Answer]:
         from models.inputs.delimited import DelimitedFile
 
         found: list[Answer] = []
         for block in DelimitedFile(io.BytesIO(content), name, options).blocks():
             if len(found) + len(block.lines) > MOST_RECORDS:
                 raise too_many_records()
-            answered = self._answers(self._intake.read_frame(block.frame, name))
-            for line, answer in zip(block.lines.tolist(), answered, strict=True):
-                found.append(
-                    refusal(f"{name}, line {line}: {answer['error']['detail']}") if "error" in answer else answer
-                )
+            answered = self.rows(self.intake.read_frame(block.frame, name), explaining)
+            for place in [place for place, answer in enumerate(answered) if "error" in answer]:
+                answered[place] = refusal(f"{name}, line {block.lines[place]}: {answered[place]['error']['detail']}")
+            found += answered
         return found
+
+    def rows(self, x: Array, explaining: Explaining | None = None) -> list[Answer]:
+        if explaining is None:
+            return self._answers(x)
+        if len(x) > MOST_EXPLAINED_RECORDS:
+            raise InputError(f"A request explains at most {MOST_EXPLAINED_RECORDS:,} records.")
+        found, contributions = self._answers(x), self._contributions
+        for row, answer in zip(x, found, strict=True):
+            if "error" not in answer:
+                label = self._explained(answer, explaining.label)
+                answer["explanation"] = {
+                    "class": list(answer["probabilities"])[label],
+                    "base_rate": float(contributions.base_rates[label]),
+                    "contributions": dict(zip(contributions.names, contributions.of(row, label).tolist(), strict=True)),
+                }
+        return found
+
+    @cached_property
+    def _contributions(self) -> Contributions:
+        assert isinstance(self.pipeline, Pipeline)
+        return Contributions(self.pipeline)
 
 
 class ImagePredictor(Predictor):
@@ -133,8 +172,10 @@ class ImagePredictor(Predictor):
 class NetworkPredictor(ImagePredictor):
     pipeline: Pipeline
 
-    def __init__(self, version: Version, pipeline: Pipeline, intake: ImageIntake) -> None:
-        super().__init__(version, pipeline)
+    def __init__(self, version: Version, pipeline: Pipeline, tally: Tally) -> None:
+        super().__init__(version, pipeline, tally)
+        intake = pipeline.intake
+        assert isinstance(intake, ImageIntake)
         self._reader = reader = intake.start(version.made_by.model, streams=CORES)
         self.arithmetic = {"precision": reader.arithmetic.precision, "device": reader.device, "reason": reader.reason}
         graph = reader.arithmetic.graph
@@ -144,17 +185,15 @@ class NetworkPredictor(ImagePredictor):
         reading = self._reader.read(content, microns_per_pixel)
         [answer] = self._answers(as_rows([reading.bag]))
         if explaining:
-            answer["explanation"] = self._explain(reading, self.pipeline.classes.index(answer["label"]), explaining)
+            answer["explanation"] = self._explain(reading, self._explained(answer, explaining.label), explaining)
         return answer
 
-    def _explain(self, reading: Reading, predicted: int, explaining: Explaining) -> dict[str, object]:
+    def _explain(self, reading: Reading, label: int, explaining: Explaining) -> dict[str, object]:
         from models.explanation.explain import explain
         from models.explanation.heatmap import as_png, overlay, picture_heat
 
         pipeline, head = self.pipeline, self.pipeline.classifier
         assert isinstance(head, PoolingHead)
-        asked = explaining.label
-        label = pipeline.explained(predicted) if asked is None else find_class(pipeline.classes, asked, "class")
         heat = picture_heat(head, self._reader.backbone.preprocessing, reading, label)
         if explaining.overlay_only:
             return {"png": as_png(overlay(reading.pixels, heat, reading.aspect))}
@@ -165,17 +204,17 @@ def too_many_records() -> InputError:
     return InputError(f"A request takes at most {MOST_RECORDS:,} records. Use a `predict` job for more.")
 
 
-def load_predictor(version: Version) -> TablePredictor | ImagePredictor:
+def load_predictor(recorder: Recorder, version: Version) -> TablePredictor | ImagePredictor:
     """Checking the probes also warms it up."""
-    pipeline = checkpoint.load(version.made_by.checkpoint).pipeline
-    if isinstance(pipeline.intake, TableIntake):
-        return TablePredictor(version, pipeline, pipeline.intake)
-    if isinstance(pipeline, Pipeline) and isinstance(pipeline.intake, ImageIntake):
-        return NetworkPredictor(version, pipeline, pipeline.intake)
-    return ImagePredictor(version, pipeline)
+    pipeline, tally = (model := checkpoint.load(version.made_by.checkpoint)).pipeline, None
+    if isinstance(pipeline, Pipeline):
+        tally = recorder.tally(version.model, version.version, Baseline.of(model))
+        if isinstance(pipeline.intake, ImageIntake):
+            return NetworkPredictor(version, pipeline, tally)
+    return (TablePredictor if isinstance(pipeline.intake, TableIntake) else ImagePredictor)(version, pipeline, tally)
 
 
 def _array_bytes(value: object) -> int:
     if isinstance(value, dict | list):
         return sum(map(_array_bytes, value.values() if isinstance(value, dict) else value))
-    return getattr(value, "nbytes", 64)
+    return len(value) if isinstance(value, str) else getattr(value, "nbytes", 32)

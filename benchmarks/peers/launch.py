@@ -3,7 +3,7 @@
 import subprocess
 import sysconfig
 import venv
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -18,16 +18,16 @@ from benchmarks.server import free_port, serve
 from benchmarks.workloads import Workload
 
 
-def install(peer: Peer) -> Path:
+def install(name: str, requirements: Sequence[str]) -> Path:
     """Returns the folder of the environment's programs."""
-    home = CACHE / "environments" / peer.name.lower()
-    installed, wanted = home / "requirements.txt", "\n".join(peer.requirements)
+    home = CACHE / "environments" / name.lower()
+    installed, wanted = home / "requirements.txt", "\n".join(requirements)
     if not installed.exists() or installed.read_text() != wanted:
         venv.create(home, clear=True, symlinks=True, with_pip=True)
         # The project's packages come after the peer's own, so all share one torch and one scikit-learn.
         packages = Path(sysconfig.get_path("purelib", vars={"base": str(home)}))
         (packages / "project.pth").write_text(sysconfig.get_path("purelib"))
-        subprocess.run([home / "bin" / "pip", "install", "--quiet", *peer.requirements], check=True)
+        subprocess.run([home / "bin" / "pip", "install", "--quiet", *requirements], check=True)
         installed.write_text(wanted)
     return home / "bin"
 
@@ -41,7 +41,7 @@ def start(peer: Peer, settings: Settings, workload: Workload) -> Iterator[Conten
         **settings.environment(workload.model, port),
         **peer.environment(settings, port),
     }
-    command = [str(install(peer) / program), *arguments]
+    command = [str(install(peer.name, peer.requirements) / program), *arguments]
     encode = peer.encoders[workload.model]
     with serve(peer.name, command, environment, port, peer.ready_path) as server:
         url = server.url + peer.predict_path

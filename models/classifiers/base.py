@@ -10,6 +10,8 @@ from models.arrays import Array
 from models.parts import Part
 from models.shards import Map, Shards
 
+MOST_CELLS = 20_000_000
+
 
 class Classifier(Part):
     contains_training_rows: ClassVar[bool] = False
@@ -17,6 +19,10 @@ class Classifier(Part):
     @abstractmethod
     def scores(self, x: Array) -> Array:
         """One column per class, higher for a likelier one. The pipeline calibrates them."""
+
+    def facts(self) -> dict[str, object]:
+        """What a result tells of the fit, beside the options."""
+        return {}
 
 
 class Choice(BaseModel):
@@ -26,21 +32,44 @@ class Choice(BaseModel):
     takes: ClassVar[Literal["table", "images"]] = "table"
 
     @abstractmethod
-    def candidates(self, columns: int) -> Sequence["Method"]:
-        """The fully specified methods that the inner split chooses among, the simplest first."""
+    def candidates(self) -> Sequence["Method"]:
+        """The fully specified methods that the inner split chooses among, the simplest first.
+
+        The best of each family is kept, and several families are blended.
+        """
 
     def comparisons(self) -> dict[str, "Method"]:
         """Other methods that the report scores on the same folds, by name."""
         return {}
 
-    def described(self, winner: "Method") -> dict[str, object]:
+    def described(self, winner: "Method", classifier: Classifier) -> dict[str, object]:
         """What a result says was trained."""
-        return winner.model_dump()
+        return winner.told(classifier)
 
 
 class Method(Choice):
     most_rows: ClassVar[int | None] = None
     """A method that cannot stream is given a seeded sample of this many rows."""
+    spreads: ClassVar[bool] = False
+    """Whether it divides even a small table among the workers."""
+
+    @property
+    def family(self) -> object:
+        return type(self)
+
+    def candidates(self) -> Sequence["Method"]:
+        return [self]
+
+    def told(self, classifier: Classifier) -> dict[str, object]:
+        return self.model_dump() | classifier.facts()
+
+    def samples(self, rows: int) -> list[int]:
+        """The sizes of the samples that it takes from so many rows."""
+        return [self.most_rows] if self.most_rows and self.most_rows < rows else []
+
+    def fitted(self, shards: Shards, classes: int, seed: int, map: Map) -> Classifier:
+        rows = shards.bounded(self.most_rows, MOST_CELLS, seed) if self.most_rows else shards
+        return self.fit(rows, classes, seed, map)
 
     @abstractmethod
     def fit(self, shards: Shards, classes: int, seed: int, map: Map) -> Classifier:

@@ -4,12 +4,20 @@ from typing import Annotated
 
 from pydantic import Field
 
+from models.classifiers.ann import Ann
 from models.classifiers.auto import Auto
+from models.classifiers.boosting import Boosting
 from models.classifiers.dml import Dml
+from models.classifiers.kcb_svm import KcbSvm
 from models.classifiers.logistic import Logistic
 from models.classifiers.mil import Mil
+from models.classifiers.mmsm_svm import MmsmSvm
+from models.classifiers.p_svm import PSvm
 from models.classifiers.resnet50 import Resnet50
 from models.classifiers.svm import Svm
 
-AnyChoice = Annotated[Auto | Logistic | Svm | Dml | Mil | Resnet50, Field(discriminator="method")]
+AnyChoice = Annotated[
+    Auto | Logistic | Svm | PSvm | MmsmSvm | KcbSvm | Boosting | Ann | Dml | Mil | Resnet50,
+    Field(discriminator="method"),
+]
 DEFAULTS: dict[str, AnyChoice] = {"table": Auto(), "images": Dml()}

@@ -1,7 +1,6 @@
 """What the image classifiers share."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -46,8 +45,8 @@ class ImageChoice(Choice):
     def comparisons(self) -> dict[str, Method]:
         return {"Colour statistics alone": Colours()}
 
-    def described(self, winner: Method) -> dict[str, object]:
-        return winner.model_dump() | self.model_dump(exclude_none=True)
+    def described(self, winner: Method, classifier: Classifier) -> dict[str, object]:
+        return winner.told(classifier) | self.model_dump(exclude_none=True)
 
 
 class OfBag(FixedStep):
@@ -78,9 +77,6 @@ class ColourModel(Classifier):
 
 class Colours(Method):
     """The baseline that shows how much of a score the stain's colour alone would earn. It is never served."""
-
-    def candidates(self, columns: int) -> Sequence[Method]:
-        return [self]
 
     def fit(self, shards: Shards, classes: int, seed: int, map: Map) -> ColourModel:
         return ColourModel(linear=fit_on_field(OfBag(field="look"), 1, shards, classes, map))

@@ -26,7 +26,7 @@ class Logistic(Method):
     method: Literal["logistic"] = "logistic"
     C: float | None = Field(None, gt=0, le=1e6, description="Inverse penalty. Tuned unless given.")
 
-    def candidates(self, columns: int) -> Sequence["Logistic"]:
+    def candidates(self) -> Sequence["Logistic"]:
         return [self] if self.C else [Logistic(C=C) for C in (0.01, 0.1, 1)]
 
     def fit(self, shards: Shards, classes: int, seed: int, map: Map) -> Linear:
@@ -34,7 +34,7 @@ class Logistic(Method):
 
         assert self.C
         rows, (columns, dtype) = len(shards), next(map(_layout, shards.parts[:1]))
-        class_weights = balanced_weights(shards.y, classes)
+        class_weights = balanced_weights(shards.counts(classes))
         # Two classes share one coefficient between two columns; the 2 gives C its usual meaning there.
         penalty = np.full((columns + 1, 1), (2 if classes == 2 else 1) / self.C)
         penalty[-1] = 1e-3  # only enough to keep the bias of an absent class finite

@@ -1,6 +1,5 @@
 """Multiple-instance learning: a picture is a bag of regions, and only the bag has a label."""
 
-from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import Field
@@ -19,9 +18,6 @@ class BagLearner(ImageChoice, Method):
 
     def layout(self, images: ImagesDescription, fixed_size: int | None) -> Tiling:
         return tiled_layout(images, fixed_size, square=self.views > 4)
-
-    def candidates(self, columns: int) -> Sequence[Method]:
-        return [self]
 
     def comparisons(self) -> dict[str, Method]:
         poolings = {f"One peer, {kind} pooling": Mil(pooling=kind) for kind in ("attention", "mean", "max")}

@@ -27,7 +27,7 @@ class Resnet50(ImageChoice, Method):
     def heads(self) -> tuple[Pooling, int, bool]:
         return "mean", 1, False
 
-    def candidates(self, columns: int) -> Sequence["Resnet50"]:
+    def candidates(self) -> Sequence["Resnet50"]:
         return [self] if self.C or self.fine_tune else [self.model_copy(update={"C": C}) for C in (0.001, 0.01)]
 
     def fit(self, shards: Shards, classes: int, seed: int, map: Map) -> PoolingHead:

@@ -1,4 +1,4 @@
-"""Other methods on the model's own outer folds, to show what each of its parts earns."""
+"""Other methods on the model's own outer folds, uncalibrated, to show what each of its parts earns."""
 
 from collections.abc import Mapping
 
@@ -6,14 +6,13 @@ from pydantic import BaseModel
 
 from models.arrays import Array, softmax
 from models.classifiers.base import Method
+from models.evaluation.folds import NEVER
 from models.evaluation.metrics import headline
 from models.shards import Map, Shards
 from models.training import Recipe, out_of_fold
 
 
 class Compared(BaseModel):
-    """Uncalibrated, and labelled by the largest probability."""
-
     name: str
     accuracy: float
     balanced_accuracy: float
@@ -23,8 +22,9 @@ class Compared(BaseModel):
 def compare(methods: Mapping[str, Method], recipe: Recipe, shards: Shards, folds: Array, map: Map) -> list[Compared]:
     if not methods:
         return []
+    y = shards.y[folds != NEVER]
     trials = out_of_fold(recipe, list(methods.values()), shards, folds, map, lambda share: None)
     return [
-        Compared(name=name, **headline(shards.y, softmax(scores), recipe.positive))
+        Compared(name=name, **headline(y, softmax(scores), recipe.aim.positive))
         for name, scores in zip(methods, trials, strict=True)
     ]

@@ -8,11 +8,12 @@ import numpy as np
 import safetensors.numpy
 
 from models.arrays import Array
+from models.files import Blob
 
 
 def hash_rows(x: Array) -> Array:
     """64 bits per row. Values count to 12 digits, so that a file saved again by a spreadsheet still matches."""
-    bits = np.where(np.isnan(x), np.inf, x + 0.0).view(np.uint64)
+    bits = np.where(np.isnan(x), np.inf, x + np.float64(0)).view(np.uint64)
     mixed = (bits + np.uint64(1 << 11)) >> np.uint64(12)
     mixed ^= np.arange(1, x.shape[1] + 1, dtype=np.uint64) * np.uint64(0xD6E8FEB86659FD93)
     for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB, 0x9E3779B97F4A7C15):
@@ -42,5 +43,6 @@ class Fingerprints:
         return safetensors.numpy.save({"rows": np.unique(self.rows), "patients": np.unique(patients)})
 
     @classmethod
-    def from_bytes(cls, content: bytes) -> "Fingerprints":
-        return cls(**safetensors.numpy.load(content))
+    def read(cls, blobs: Iterable[Blob]) -> "Fingerprints":
+        parts = [safetensors.numpy.load(blob.read()) for blob in blobs]
+        return cls(*(np.concatenate([part[name] for part in parts]) for name in ("rows", "patients")))

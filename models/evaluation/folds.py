@@ -2,6 +2,10 @@ import numpy as np
 
 from models.arrays import Array, patients_per_class
 
+INNER_FOLDS = 5
+NEVER = -1
+"""The fold of a row that is only ever learnt from."""
+
 
 def assign_folds(y: Array, groups: Array, folds: int, seed: int) -> Array:
     """A fold for every row, such that a patient's rows share one and the classes spread evenly.
@@ -19,3 +23,9 @@ def assign_folds(y: Array, groups: Array, folds: int, seed: int) -> Array:
     fold = np.empty(len(sizes), dtype=np.int8)
     fold[order] = np.arange(len(sizes)) % folds
     return fold[patient]
+
+
+def a_few_patients(y: Array, groups: Array, share: float, seed: int) -> Array:
+    """A mask of about that share of the rows, to watch a fit by. If one patient has most rows, of any rows."""
+    found: Array = assign_folds(y, groups, round(1 / share), seed) == 0
+    return found if found.mean() < 0.5 else a_few_patients(y, np.arange(len(y)), share, seed)

@@ -1,5 +1,6 @@
 """Scores of predictions against the truth, with intervals from resampling patients."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ RESAMPLES = 1000
 FEWEST_RESAMPLES = 100
 RESAMPLED_CELLS = 20_000_000
 BATCH_CELLS = 500_000
+HEADLINE = ("accuracy", "balanced_accuracy", "roc_auc")
 
 
 class _Scorer:
@@ -98,11 +100,28 @@ def measure(
     }
 
 
-def headline(y: Array, probabilities: Array, positive: int | None) -> dict[str, float | None]:
-    """The main scores of answering with the likeliest class."""
+def headline(
+    y: Array, probabilities: Array, positive: int | None, names: Sequence[str] = HEADLINE
+) -> dict[str, float | None]:
+    """Some scores of answering with the likeliest class."""
     predictions = Predictions(probabilities, probabilities.argmax(axis=1), None, np.zeros(len(y), dtype=bool), {})
+    return scored(y, predictions, positive, names)
+
+
+def scored(
+    y: Array, predictions: Predictions, positive: int | None, names: Sequence[str] = HEADLINE
+) -> dict[str, float | None]:
     overall, _ = _Scorer(y, predictions, positive)(np.ones((1, len(y))))
-    return {name: _plain(overall[name][0]) for name in ("accuracy", "balanced_accuracy", "roc_auc")}
+    return {name: _plain(overall[name][0]) for name in names}
+
+
+def at_prevalence(metrics: dict[str, Any], prevalence: float) -> dict[str, float | None]:
+    """What the positive class's sensitivity and specificity come to in another population."""
+    found, cleared = (np.float64(metrics[name]) for name in ("sensitivity", "specificity"))
+    hits, rejections = prevalence * found, (1 - prevalence) * cleared
+    called = hits + 1 - prevalence - rejections
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return {"prevalence": prevalence, "precision": _plain(hits / called), "npv": _plain(rejections / (1 - called))}
 
 
 def is_at_chance(metrics: dict[str, Any]) -> bool:
@@ -113,7 +132,7 @@ def is_at_chance(metrics: dict[str, Any]) -> bool:
 def _scores(scorer: _Scorer, y: Array, predictions: Predictions, classes: list[str]) -> dict[str, Any]:
     overall, per_class = scorer(np.ones((1, len(y))))
     count = len(classes)
-    confusion = np.bincount(y * count + predictions.labels, minlength=count**2).reshape(count, count)
+    confusion = np.bincount(y.astype(int) * count + predictions.labels, minlength=count**2).reshape(count, count)
     return {
         "rows": len(y),
         **{name: _plain(values[0]) for name, values in overall.items()},

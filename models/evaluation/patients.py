@@ -1,34 +1,32 @@
-"""Which rows belong together, because they are one patient's or are copies of each other."""
+"""Finding each row's patient."""
 
 from dataclasses import dataclass
 
-import numpy as np
 import polars as pl
 
-from models.arrays import Array
 from models.errors import InputError
 from models.inputs.cells import MISSING
 from models.inputs.description import names_a_patient
 
 FEWEST_GROUPS = 5
-STEM = r"^(.+)[-_. ]\d+$"
+NUMBERED, STEM = r".[-_. ]\d+$", r"^(.+?)(?:[-_. ]\d+)?$"
 
 
 @dataclass(frozen=True)
 class Patients:
     names: pl.Series
-    """Null where a row has none."""
+    """Of the first rows, or of all. Null where a row has none."""
     column: str | None
     pattern: str | None = None
 
     @classmethod
-    def read(cls, values: pl.Series, column: str | None, pattern: str | None) -> "Patients":
+    def read(cls, values: pl.Series, column: str | None, pattern: str | None, start: int = 0) -> "Patients":
         """`pattern` picks the patient out of each value: its first group, or else all that it matches."""
         if pattern:
             matched = values.str.extract_groups(f"({pattern})").struct.unnest().get_columns()[:2][-1]
             if len(missed := (matched.is_null() & values.is_not_null()).arg_true()):
                 raise InputError(
-                    f"`group_pattern` finds no patient in {len(missed)} of the names, first in row {missed[0]}."
+                    f"`group_pattern` finds no patient in {len(missed)} of the names, first in row {start + missed[0]}."
                 )
             values = matched
         names = values.str.strip_chars().str.to_lowercase().str.replace(r"^0*(\d+)(\.0+)?$", "$1")
@@ -50,7 +48,7 @@ def find_patients(identifiers: pl.DataFrame) -> Patients | None:
     stems = [
         Patients.read(values, values.name, STEM)
         for values in identifiers
-        if values.str.contains(STEM).all() and (not named or names_a_patient(values.name))
+        if values.str.contains(NUMBERED).all() and (not named or names_a_patient(values.name))
     ]
     repeating = [patients for patients in named if patients.repeats]
     # Of several, the one with the most values: the others are sites, wards or doctors.
@@ -58,23 +56,3 @@ def find_patients(identifiers: pl.DataFrame) -> Patients | None:
         plausible = [each for each in candidates if each.repeats and each.count >= FEWEST_GROUPS]
         repeating += sorted(plausible, key=lambda each: -each.count)
     return next(iter(repeating + named), None)
-
-
-def link(patients: Patients | None, copies: Array | None, rows: int) -> Array:
-    """A group number for every row. Two rows share one if any chain of patients and copies joins them."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    everyone = np.arange(rows)
-    keys = [] if copies is None else [copies]
-    if patients:
-        ranks = patients.names.rank("dense").cast(pl.Int64).fill_null(0).to_numpy()
-        keys.append(np.where(ranks > 0, ranks, -everyone))
-    firsts = [everyone]
-    for key in keys:
-        _, first, inverse = np.unique(key, return_index=True, return_inverse=True)
-        firsts.append(first[inverse])
-    edges = np.tile(everyone, len(firsts)), np.concatenate(firsts)
-    graph = coo_array((np.ones(len(edges[0]), dtype=bool), edges), shape=(rows, rows))
-    groups: Array = connected_components(graph, directed=False)[1]
-    return groups

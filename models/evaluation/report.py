@@ -32,6 +32,7 @@ def render_report(
     metrics: dict[str, Any] | None,
     warnings: list[str],
     comparison: Sequence[Compared] = (),
+    of_images: bool = False,
 ) -> bytes:
     """`method` says in a sentence what the model was scored on."""
     page = _templates.get_template("report.html").render(
@@ -42,5 +43,6 @@ def render_report(
         warnings=warnings,
         scores=SCORES,
         comparison=comparison,
+        of_images=of_images,
     )
     return page.encode()

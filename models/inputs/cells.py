@@ -4,9 +4,10 @@ import math
 import re
 import unicodedata
 from decimal import Decimal
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
+from pydantic import BeforeValidator
 
 from models.arrays import Array
 
@@ -20,6 +21,11 @@ LARGEST = 1e30
 NOT_A_NUMBER = math.inf
 _SIGNS = str.maketrans("\N{MINUS SIGN}\N{FULLWIDTH HYPHEN-MINUS}\N{FULLWIDTH FULL STOP}", "--.")
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,3})?")
+
+Cell = Annotated[
+    str, BeforeValidator(lambda cell: str(cell) if isinstance(cell, int | float) else cell, str | float | bool)
+]
+"""A cell's value in a request, which JSON may hold as a number."""
 
 
 def fold(text: str) -> str:
@@ -40,7 +46,9 @@ def numbers(cells: "pl.Series") -> Array:
     """`number` for a whole column. Only the cells that are not plain numbers are looked at one by one."""
     values = cells.cast(float, strict=False).to_numpy(writable=True)
     odd = ~(np.abs(values) < LARGEST)
-    if odd.any():
+    if cells.dtype.is_numeric():
+        values[odd & ~np.isnan(values)] = NOT_A_NUMBER
+    elif odd.any():
         rest = cells.filter(odd).fill_null("")
         values[odd] = rest.replace_strict({text: number(text) for text in rest.unique()}).to_numpy()
     return values

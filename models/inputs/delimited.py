@@ -3,7 +3,8 @@
 import csv
 import io
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO
 
@@ -34,6 +35,8 @@ class DelimitedFile:
         self._options, self._name = options or TextOptions(), name
         self._text = io.TextIOWrapper(stream, encoding=self._options.encoding)
         self.dialect: Dialect
+        self.numeric: Mapping[str, type[pl.DataType]] = {}
+        """Columns to read as numbers from the next block on. A block in which that fails is read as text."""
 
     def blocks(self) -> Iterator[Block]:
         try:
@@ -80,14 +83,22 @@ class DelimitedFile:
         count, quoted = text.count("\n"), '"' in text
         if text.count(delimiter) != count * (cells - 1) or (quoted and ' "' in text):
             return None
-        schema = dict.fromkeys(map(str, range(cells)), pl.String)
-        try:
-            frame = pl.read_csv(text.encode(), has_header=False, separator=delimiter, schema=schema)
-        except pl.exceptions.PolarsError:
+        schema, content = dict.fromkeys(map(str, range(cells)), pl.String), text.encode()
+        is_plain = self.dialect.notation == "plain" and not self.dialect.spaced_thousands
+        numeric = {
+            str(place): self.numeric[name] for place, name in enumerate(names) if is_plain and name in self.numeric
+        }
+        for attempt in [schema | numeric] * bool(numeric) + [schema]:
+            with suppress(pl.exceptions.PolarsError):
+                frame = pl.read_csv(content, has_header=False, separator=delimiter, schema=attempt)
+                break
+        else:
             return None
         if len(frame) != count or any(cells.null_count() < count for cells in frame[:, len(names) :]):
             return None
-        if quoted and any(frame.select(pl.all().str.contains(delimiter, literal=True).any()).row(0)):
+        if quoted and any(
+            each.str.contains(delimiter, literal=True).any() for each in frame if each.dtype == pl.String
+        ):
             return None
         frame = frame[:, : len(names)]
         frame.columns = names
@@ -116,8 +127,8 @@ class DelimitedFile:
         return Block(frame, np.array(lines, dtype=int)), line + reader.line_num
 
     def _tidy(self, block: Block) -> Block:
-        cell = pl.all()
-        frame = block.frame.select(cell.str.strip_chars()).select(pl.when(cell != "").then(cell))
+        cell = pl.col(pl.String)
+        frame = block.frame.with_columns(cell.str.strip_chars()).with_columns(pl.when(cell != "").then(cell))
         if self.dialect.spaced_thousands:
             joined = cell.str.replace_all(r"[\s']", "")
             frame = frame.select(pl.when(cell.str.contains(dialects.SPACED_THOUSANDS)).then(joined).otherwise(cell))
@@ -130,10 +141,10 @@ class DelimitedFile:
             frame = frame.select(pl.when(cell.str.contains(dialects.COMMA_THOUSANDS)).then(plain).otherwise(cell))
         if not all(frame.null_count().row(0)):
             return Block(frame, block.lines)
-        filled = frame.select(pl.any_horizontal(cell.is_not_null())).to_series()
+        filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
         return Block(frame.filter(filled), block.lines[filled.to_numpy()])
 
     def _refuse_summary(self, last: Block) -> None:
-        name, first = next(pair for pair in last.frame.row(-1, named=True).items() if pair[1])
-        if first.casefold().rstrip(":") in SUMMARY_WORDS and (last.frame.get_column(name) == first).sum() == 1:
+        name, first = next(pair for pair in last.frame.row(-1, named=True).items() if pair[1] is not None)
+        if str(first).casefold().rstrip(":") in SUMMARY_WORDS and (last.frame.get_column(name) == first).sum() == 1:
             raise InputError(f"{self._name}, line {last.lines[-1]}: this is a row of totals. Remove it.")

@@ -3,13 +3,16 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import AliasChoices, BaseModel, Field
 
+from models.cleaning.options import Cleaning
 from models.inputs.cells import fold
 from models.inputs.names import match_columns
 from models.reduction.options import Reduction
+from models.selection.options import Selection
 
 ColumnType = Literal["number", "category", "date", "text", "id"]
+Preparation = Cleaning | Selection | Reduction
 MOST_CATEGORIES = 200
 
 _PATIENT = re.compile(
@@ -22,16 +25,16 @@ _IDENTIFIER = re.compile(
 )
 
 
-def _words(name: str) -> str:
+def words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).casefold()
 
 
 def names_a_patient(name: str) -> bool:
-    return bool(_PATIENT.fullmatch(_words(name)))
+    return bool(_PATIENT.fullmatch(words(name)))
 
 
 def names_an_identifier(name: str) -> bool:
-    return names_a_patient(name) or bool(_IDENTIFIER.fullmatch(_words(name)))
+    return names_a_patient(name) or bool(_IDENTIFIER.fullmatch(words(name)))
 
 
 class Finding(BaseModel):
@@ -62,7 +65,8 @@ class Lineage(BaseModel):
     root: str
     request: dict[str, Any]
     """The fields that said how the root's columns and labels are read."""
-    reductions: list[Reduction]
+    steps: list[Preparation] = Field(validation_alias=AliasChoices("steps", "reductions"))
+    """Datasets of release 0.1 hold them as `reductions`."""
 
 
 class _Description(BaseModel):

@@ -66,11 +66,7 @@ class Labelling:
         codes = {category(name): code for code, name in enumerate(classes)} | {None: UNLABELLED}
         labels = labels.fill_null("")
         found = {text: codes.get(category(self.name(text)), UNKNOWN_CLASS) for text in labels.unique()}
-        return labels.replace_strict(found).to_numpy().astype(np.int32)
-
-
-def counted(labels: "pl.Series") -> dict[str, int]:
-    return dict(labels.drop_nulls().alias("").value_counts().rows())
+        return labels.replace_strict(found).to_numpy().astype(np.int16)
 
 
 def too_many_classes() -> InputError:

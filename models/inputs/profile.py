@@ -1,6 +1,7 @@
 """Finding each column's type as a table streams past."""
 
 import math
+import re
 from collections import Counter
 
 import numpy as np
@@ -13,7 +14,6 @@ from models.inputs.description import (
     MOST_CATEGORIES,
     ColumnProfile,
     ColumnType,
-    Finding,
     names_an_identifier,
 )
 
@@ -23,6 +23,7 @@ _DATE = (
     r"(?i)^(\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}"
     r"|\d{1,2}[- ][a-z]{3,9}\.?[- ,]+\d{2,4}|[a-z]{3,9}\.? \d{1,2},? \d{4})([T ].*)?$"
 )
+_PLAIN_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _CODE = r"^\S*\d\S*$"
 
 
@@ -30,22 +31,24 @@ class ColumnProfiler:
     def __init__(self, name: str, asked: ColumnType | None, declared: ColumnType | None = None) -> None:
         """`asked` is the user's word, and `declared` the file's, which counts only against numbers."""
         self._name, self._asked, self._declared = name, asked, declared
-        self._rows = self._numbers = self._texts = self._dates = self._codes = self._blank = 0
+        self._rows = self._numbers = self._texts = self._dates = self._codes = 0
         self._values: Counter[str] = Counter()
         self._stray: dict[str, int] = {}
         self._whole = self._counts_up = True
-        self._padded = False
+        self._padded = self._is_plain = False
         self._last = -math.inf
 
     def add(self, texts: pl.Series, lines: Array) -> None:
-        self._rows += len(texts)
+        """Text, or the numbers that `numeric_type` asked for."""
+        self._rows, numbers = self._rows + len(texts), self._numbers
         if len(self._values) <= MOST_TRACKED:
             counts = texts.drop_nulls().alias("value").value_counts()
-            self._values.update(dict(counts.head(MOST_TRACKED + 1).iter_rows()))
+            self._values.update({str(value): count for value, count in counts.head(MOST_TRACKED + 1).iter_rows()})
         if self._texts > self._numbers and self._asked != "number":
             words = texts.drop_nulls()  # no number column, so the cells need not be tried as numbers
         else:
             words = self._add_numbers(texts, lines)
+        self._is_plain = not len(words) and self._numbers + texts.null_count() - numbers == len(texts)
         words = words.filter(~words.str.to_lowercase().is_in(cells.MISSING)) if len(words) else words
         if len(words):
             self._texts += len(words)
@@ -61,13 +64,21 @@ class ColumnProfiler:
         if self._whole and len(known):
             self._counts_up = self._counts_up and bool((np.diff(known, prepend=self._last) > 0).all())
             self._last = known[-1]
-            self._padded = self._padded or texts.head(1000).str.contains(r"^0\d{3,}$").any()
+            self._padded = self._padded or texts.head(1000).cast(str).str.contains(r"^0\d{3,}$").any()
         if not is_text.any():
-            return texts.clear()
-        words = texts.filter(is_text)
+            return texts.clear().cast(str)
+        words = texts.filter(is_text).cast(str)
         for first in words.arg_unique().head(FEW_VALUES - len(self._stray)):
             self._stray.setdefault(words[first], int(lines[is_text][first]))
         return words
+
+    def numeric_type(self) -> type[pl.DataType] | None:
+        """One that the next rows can be read in, far faster than as text, with nothing of use lost."""
+        if not self._is_plain or self._texts or self._padded or (self._asked or self._type()) != "number":
+            return None
+        if self._whole:
+            return pl.Int64 if all(_PLAIN_WHOLE.fullmatch(text) for text in self._values) else None
+        return pl.Float64 if len(self._values) > FEW_VALUES else None
 
     def finish(self) -> ColumnProfile:
         kind, known = self._asked or self._type(), self._numbers + self._texts
@@ -104,19 +115,3 @@ class ColumnProfiler:
         if repeats and distinct <= (FEW_VALUES if are_codes else MOST_CATEGORIES):
             return "category"
         return "id" if are_codes else "text"
-
-
-def findings(columns: list[ColumnProfile], rows: int) -> list[Finding]:
-    found = []
-    for column in columns:
-        if column.stray_text:
-            line = min(column.stray_text.values())
-            kind, message = "stray-text", f"holds numbers, but has text on line {line}"
-        elif column.type == "id":
-            kind, message = "identifier", "is an identifier, so it is no feature"
-        elif column.missing == rows:
-            kind, message = "empty", "is empty"
-        else:
-            continue
-        found.append(Finding(kind=kind, column=column.name, message=f"Column {column.name!r} {message}."))
-    return found

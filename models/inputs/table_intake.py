@@ -15,6 +15,7 @@ from models.errors import InputError
 from models.inputs import cells
 from models.inputs.names import match_columns
 from models.parts import Part
+from models.steps.keep import Keep
 
 if TYPE_CHECKING:
     import polars as pl
@@ -46,12 +47,12 @@ class Feature(Part):
 
     def read_column(self, texts: "pl.Series") -> Array:
         if self.type == "category":
-            texts = texts.fill_null("")
+            texts = texts.cast(str).fill_null("")
             return texts.replace_strict({text: self.read(text) for text in texts.unique()}).to_numpy()
         values = cells.numbers(texts)
         if self.missing:
             suspects = np.isin(values, [cells.number(text) for text in self.missing])
-            values[suspects] = [self.read(text) for text in texts.filter(suspects)]
+            values[suspects] = [self.read(text) for text in texts.filter(suspects).cast(str)]
         return values
 
 
@@ -67,6 +68,10 @@ class TableIntake(Part):
     def width(self) -> int:
         return sum(max(1, len(column.categories)) for column in self.columns)
 
+    def narrowing(self, fewer: "TableIntake") -> Keep | None:
+        """The step from its own rows to those of an intake with some of its columns, unless that has all."""
+        return None if fewer.names == self.names else Keep(columns=np.flatnonzero(np.isin(self.names, fewer.names)))
+
     def probe_rows(self, x: Array) -> Array:
         return x
 
@@ -74,7 +79,7 @@ class TableIntake(Part):
         return {"columns": [column.model_dump(exclude_defaults=True) for column in self.columns]}
 
     def read_frame(self, frame: "pl.DataFrame", where: str) -> Array:
-        """From columns of text."""
+        """From columns of text, or of numbers."""
         found = zip(self.columns, match_columns(self.names, frame.columns, where), strict=True)
         return np.column_stack([column.read_column(frame[name]) for column, name in found])
 

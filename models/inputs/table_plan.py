@@ -23,20 +23,30 @@ class TablePlan:
 def plan_table(table: TableDescription, set_aside: Sequence[str], missing: Mapping[str, list[str]]) -> TablePlan:
     """`set_aside` are the label, the patient column and the ignored ones."""
     left_out: dict[str, list[str]] = {}
-    used, features = [], []
     for column in table.columns:
-        if column.name in set_aside:
-            continue
-        if reason := _why_not(column, table.rows):
+        if column.name not in set_aside and (reason := _why_not(column, table.rows)):
             left_out.setdefault(reason, []).append(column.name)
-        else:
-            used.append(column)
-            features.append(_feature(column, missing.get(column.name, []), table.file))
     warnings = [f"Left out as {reason}: {listing(names)}." for reason, names in left_out.items()]
-    if not features:
+    if not (used := usable(table, set_aside)):
         raise InputError(" ".join(["No column of numbers or categories is left to learn from.", *warnings]))
-    fine = len(used) > FEW_COLUMNS or math.prod(column.distinct for column in used) > table.rows**2 / 10
-    return TablePlan(TableIntake(columns=features), fine, warnings)
+    features = [as_feature(column, missing.get(column.name, [])) for column in used]
+    for column, feature in zip(used, features, strict=True):
+        if lines := [line for text, line in column.stray_text.items() if feature.read(text) == NOT_A_NUMBER]:
+            raise stray_text(f"{table.file}, line {min(lines)}", column.name)
+    return TablePlan(TableIntake(columns=features), identify_rows(used, table.rows), warnings)
+
+
+def usable(table: TableDescription, set_aside: Sequence[str]) -> list[ColumnProfile]:
+    return [each for each in table.columns if each.name not in set_aside and not _why_not(each, table.rows)]
+
+
+def identify_rows(columns: Sequence[ColumnProfile], rows: int) -> bool:
+    return len(columns) > FEW_COLUMNS or are_fine(columns, rows)
+
+
+def are_fine(columns: Sequence[ColumnProfile], rows: int) -> bool:
+    """Whether they take so many values that strangers will hardly be equal."""
+    return math.prod(column.distinct for column in columns) > rows**2 / 10
 
 
 def _why_not(column: ColumnProfile, rows: int) -> str | None:
@@ -45,17 +55,14 @@ def _why_not(column: ColumnProfile, rows: int) -> str | None:
     return {"id": "identifiers", "date": "dates", "text": "free text"}.get(column.type)
 
 
-def _feature(column: ColumnProfile, missing: list[str], file: str) -> Feature:
+def as_feature(column: ColumnProfile, missing: list[str]) -> Feature:
     if column.type == "category":
         absent = set(map(category, missing))
         levels = [name for key, name in spellings(column.values or {}).items() if key not in absent]
         if not levels:
             raise InputError(f"`missing` lists every value of {column.name!r}. Use `ignore` instead.")
         return Feature(name=column.name, type="category", categories=levels, missing=missing)
-    feature = Feature(name=column.name, type="number", missing=missing)
-    if lines := [line for text, line in column.stray_text.items() if feature.read(text) == NOT_A_NUMBER]:
-        raise stray_text(f"{file}, line {min(lines)}", column.name)
-    return feature
+    return Feature(name=column.name, type="number", missing=missing)
 
 
 def stray_text(place: str, column: str) -> InputError:

@@ -8,7 +8,9 @@ import numpy as np
 
 from models.arrays import Array
 from models.errors import InputError
+from models.inputs.table_intake import Feature
 from models.moments import Moments
+from models.preparation import Prepared
 from models.reduction.blocks import Rows
 from models.reduction.lda import lda_by_moments
 from models.reduction.options import DEFAULT_SHARE, Reduction
@@ -19,6 +21,7 @@ from models.shards import Map, Shard, Shards
 
 MOST_CHANNELS = 3
 MOST_LDA_INPUTS = 500
+REDUCED_VARIANCE = 30
 # float32 products are twice as fast. Those of bytes are exact, and others are off by up to 1e-8 of the largest
 # variance, so they are used only if no variance that is kept would feel that.
 FLOAT32_FROM_VALUES = 100_000_000
@@ -116,8 +119,12 @@ def fit_on_shards(options: Reduction, seed: int, shards: Shards, map: Map) -> Pr
     return fit_projection(options, Data(parts, len(shards), len(mean), int(shards.y.max()) + 1), seed, map)
 
 
-def fit_step(options: Reduction, seed: int, columns: int, shards: Shards, map: Map) -> Projection:
+def reduce_stage(options: Reduction, seed: int, rows: Prepared, map: Map) -> Prepared:
     """As a step of training, scaled to the total variance that the classifiers' options are chosen for."""
-    found = fit_on_shards(options, seed, shards, map)
-    gain = (columns / max(found.variance.sum(), 1e-300)) ** 0.5
-    return found.model_copy(update={"components": gain * found.components, "variance": gain**2 * found.variance})
+    rows = rows.one_hot()
+    if isinstance(options.components, int):  # a selection may have left fewer columns than it allowed for
+        options = options.model_copy(update={"components": min(options.components, rows.shards.width)})
+    found = fit_on_shards(options, seed, rows.shards, map)
+    gain = (min(len(found.mean), REDUCED_VARIANCE) / max(found.variance.sum(), 1e-300)) ** 0.5
+    step = found.model_copy(update={"components": gain * found.components, "variance": gain**2 * found.variance})
+    return rows.through(step, [Feature(name=name, type="number") for name in step.names])

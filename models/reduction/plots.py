@@ -1,36 +1,22 @@
 """A reduction's plots, as PNG. Importing this module imports Matplotlib."""
 
-import io
 from collections.abc import Sequence
 
-import matplotlib
 import numpy as np
 from matplotlib.artist import Artist
-from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from models.arrays import Array
+from models.figures import as_png, new_figure
 from models.reduction.projection import Projection
 
 MOST_BARS = 50
 MOST_NAMED = 35
 MOST_IN_LEGEND = 20
 
-# Users' names stay text, even with a $ in them.
-matplotlib.rcParams.update({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False})
-
-
-def _figure(width: float = 7, height: float = 4.8) -> Figure:
-    return Figure((width, height), dpi=110, layout="constrained")
-
-
-def _png(figure: Figure) -> bytes:
-    figure.savefig(file := io.BytesIO(), format="png")
-    return file.getvalue()
-
 
 def scree(projection: Projection) -> bytes:
-    axes, ratios = (figure := _figure()).subplots(), projection.ratio[:MOST_BARS]
+    axes, ratios = (figure := new_figure()).subplots(), projection.ratio[:MOST_BARS]
     numbers = np.arange(1, len(ratios) + 1)
     axes.bar(numbers, ratios, label="Each component")
     axes.plot(numbers, ratios.cumsum(), "o-", color="C1", markersize=4, label="Together")
@@ -40,12 +26,12 @@ def scree(projection: Projection) -> bytes:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
-    return _png(figure)
+    return as_png(figure)
 
 
 def components(projection: Projection, reduced: Array, y: Array, classes: Sequence[str]) -> bytes:
     """Of a sample. One component is drawn as a histogram."""
-    axes = (figure := _figure()).subplots()
+    axes = (figure := new_figure()).subplots()
     titles = [f"{name} ({ratio:.1%})" for name, ratio in zip(projection.names, projection.ratio, strict=True)]
     present = np.unique(y)
     drawn: list[Artist] = []
@@ -60,26 +46,26 @@ def components(projection: Projection, reduced: Array, y: Array, classes: Sequen
     if classes and len(present) <= MOST_IN_LEGEND:
         names = [classes[label][:30] if label >= 0 else "No label" for label in present]
         figure.legend(drawn, names, loc="outside right upper", frameon=False, markerscale=2)
-    return _png(figure)
+    return as_png(figure)
 
 
 def correlation(x: Array, names: Sequence[str]) -> bytes:
     """Of a sample of the rows before reduction."""
     with np.errstate(invalid="ignore", divide="ignore"):
         matrix = np.atleast_2d(np.corrcoef(x.T))
-    axes = (figure := _figure(7, 6)).subplots()
+    axes = (figure := new_figure(7, 6)).subplots()
     figure.colorbar(axes.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1), label="Correlation", shrink=0.8)
     ticks = np.arange(0, len(names), 1 if len(names) <= MOST_NAMED else len(names) // 10)
     labels = [names[column][:24] for column in ticks.tolist()]
     axes.set_xticks(ticks, labels, rotation=90, fontsize=8)
     axes.set_yticks(ticks, labels, fontsize=8)
     axes.set_title("Before reduction")
-    return _png(figure)
+    return as_png(figure)
 
 
 def before_after(panels: dict[str, Array]) -> bytes:
     """Each panel is one channel or three, and unless it is 8-bit is stretched to show its contrast."""
-    figure = _figure(3.2 * len(panels), 3.2)
+    figure = new_figure(3.2 * len(panels), 3.2)
     for axes, (title, panel) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
         if panel.dtype != np.uint8:
             values = np.nan_to_num(panel.astype(float), posinf=0, neginf=0)
@@ -88,4 +74,4 @@ def before_after(panels: dict[str, Array]) -> bytes:
         axes.imshow(panel, cmap="gray")
         axes.set_title(title, fontsize=10)
         axes.set_axis_off()
-    return _png(figure)
+    return as_png(figure)

@@ -95,4 +95,4 @@ def read_again(intake: Intake, shards: Shards, folder: UPath, map: Map) -> Shard
     assert isinstance(intake, ImageIntake)
     place = own_place(folder, intake, shards)
     files = Extraction(intake, place, place, place).run([bag.picture for bag in shards.rows()], map, map)
-    return Shards.of([files], shards.y, shards.groups)
+    return Shards.of([files], shards.y, shards.groups, shards.flawed)

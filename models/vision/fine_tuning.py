@@ -8,13 +8,13 @@ import numpy as np
 from upath import UPath
 
 from models.arrays import Array
-from models.classifiers.base import Method
 from models.classifiers.images import ImageChoice
-from models.decision import Calibration, Decision, prevalence
-from models.evaluation.folds import assign_folds
+from models.decision import prevalence
+from models.evaluation.folds import INNER_FOLDS, assign_folds
 from models.pipeline import Pipeline, Predictions
+from models.preparation import Prepared
 from models.shards import Map, Shard, Shards
-from models.training import INNER_FOLDS, Recipe
+from models.training import Fitted, Recipe
 from models.vision.backbone import Backbone
 from models.vision.engines import has_gpu
 from models.vision.extraction import own_place, read_again
@@ -48,7 +48,7 @@ class FineTuning(Recipe):
     def one_at_a_time(self) -> bool:
         return has_gpu()
 
-    def fit(self, shards: Shards, map: Map, advance: Callable[[float], None]) -> tuple[Pipeline, Method]:
+    def fit(self, shards: Shards, map: Map, advance: Callable[[float], None]) -> Fitted:
         [method], frozen, classes = self.candidates, self.front.intake, len(self.classes)
         assert isinstance(method, ImageChoice) and isinstance(frozen, ImageIntake)
         held_out = assign_folds(shards.y, shards.groups, INNER_FOLDS, self.seed) == 0
@@ -56,7 +56,7 @@ class FineTuning(Recipe):
         needed = shards.groups[~np.isin(shards.y, shards.y[~held_out])]
         if (spared := held_out & ~np.isin(shards.groups, needed)).any():
             held_out = spared
-        training = shards.where(~held_out)
+        training = (sifted := self.front.sift(shards.where(~held_out), map)).shards
         tuning = Tuning(frozen.backbone, method, training, classes, self.seed, own_place(self.folder, frozen, training))
         for epoch in range(method.epochs):
             next(map(partial(_epoch, tuning), [epoch]))
@@ -65,13 +65,14 @@ class FineTuning(Recipe):
 
         calibrating = read_again(intake, shards.where(held_out), self.folder, map)
         scores = np.concatenate(list(map(partial(_scores, head), calibrating.parts)))
-        shares = prevalence(shards.y, classes)
-        calibration = Calibration.fit(scores, calibrating.y, calibrating.groups, shares)
-        decision = Decision.fit(calibration.apply(scores), calibrating.y, calibrating.groups, self.positive, shares)
-        screen = self.front.screen(read_again(intake, shards.sample(SCREEN_ROWS, self.seed), self.folder, map), map)
+        calibration, decision = self.aim.decide(
+            scores, calibrating.y, calibrating.groups, prevalence(shards.y, classes)
+        )
+        seen = read_again(intake, shards.sample(SCREEN_ROWS, self.seed), self.folder, map)
+        screen = self.front.screen(Prepared(seen), map)
         advance(0.15)
         parts = {"screen": screen, "steps": [], "classifier": head, "calibration": calibration, "decision": decision}
-        return Pipeline(intake=intake, classes=self.classes, **parts), method
+        return Fitted(Pipeline(intake=intake, classes=self.classes, **parts), method, sifted.facts)
 
     def predict(self, pipeline: Pipeline, shards: Shards, map: Map) -> Predictions:
         return super().predict(pipeline, read_again(pipeline.intake, shards, self.folder, map), map)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from upath import UPath
 
-from models.classifiers.base import Method
 from models.errors import InputError
 from models.inputs.description import ImagesDescription
 from models.pipeline import Pipeline, Predictions
@@ -14,7 +13,7 @@ from models.reduction.fitting import MOST_CHANNELS, fit_projection
 from models.reduction.options import Reduction
 from models.reduction.pixels import pixel_data
 from models.shards import Map, Shards
-from models.training import Recipe
+from models.training import Fitted, Recipe
 from models.vision.extraction import read_again
 from models.vision.intake import ImageIntake
 
@@ -32,7 +31,7 @@ class ReducedChannels(Recipe):
     def one_at_a_time(self) -> bool:
         return self.inner.one_at_a_time
 
-    def fit(self, shards: Shards, map: Map, advance: Callable[[float], None]) -> tuple[Pipeline, Method]:
+    def fit(self, shards: Shards, map: Map, advance: Callable[[float], None]) -> Fitted:
         intake, pictures = self.front.intake, [bag.picture for bag in shards.rows()]
         assert isinstance(intake, ImageIntake)
         projection = fit_projection(

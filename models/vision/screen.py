@@ -6,8 +6,9 @@ import numpy as np
 
 from models.arrays import Array
 from models.parts import Part
+from models.preparation import Prepared
 from models.screen import Doubt, Screen
-from models.shards import Map, Shard, Shards
+from models.shards import Map, Shard
 from models.vision.appearance import HUES, is_blank
 from models.vision.bags import Bag
 
@@ -59,8 +60,8 @@ class ImageScreen(Screen):
     """Imported weights come with no record of their training pictures."""
 
     @classmethod
-    def fit(cls, knows_scale: bool, shards: Shards, map: Map) -> "ImageScreen":
-        summaries = np.concatenate(list(map(_summaries, shards.sample(SAMPLE, seed=0).parts)))
+    def fit(cls, knows_scale: bool, rows: Prepared, map: Map) -> "ImageScreen":
+        summaries = np.concatenate(list(map(_summaries, rows.shards.sample(SAMPLE, seed=0).parts)))
         return cls(knows_scale=knows_scale, usual=Usual.fit(summaries[:, :2], summaries[:, 2:]))
 
     def inspect(self, x: Array) -> dict[int, Doubt]:

@@ -1,18 +1,19 @@
 import itertools
 import typing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from upath import UPath
 
 from models.classifiers.choices import AnyChoice
+from models.decision import Aim
+from models.evaluation.outer import Outer
 from models.evaluation.validation import validate
 from models.files import write_array
-from models.fronts import Front
+from models.fronts import intake_front
 from models.inputs.table_intake import Feature, TableIntake
-from models.inputs.table_screen import TableScreen
 from models.shards import RowFile, Shards
-from models.steps.standardize import Standardize
 from models.training import Recipe
 
 CHOICES = typing.get_args(typing.get_args(AnyChoice)[0])
@@ -27,21 +28,31 @@ def sharded(tmp_path):
         for rows in np.array_split(x, parts):
             write_array(file := UPath(tmp_path, f"{next(numbers)}.npy"), rows)
             sources.append([RowFile(file, len(rows))])
-        return Shards.of(sources, np.asarray(y, dtype=np.int32), np.arange(len(y)) if groups is None else groups)
+        return Shards.of(sources, np.asarray(y, dtype=np.int16), np.arange(len(y)) if groups is None else groups)
 
     return make
 
 
 @pytest.fixture
 def validated(sharded):
-    def run(choice, x, y, groups=None, parts=1, seed=0):
-        intake = TableIntake(columns=[Feature(name=f"x{i}", type="number") for i in range(x.shape[1])])
-        front = Front(intake, x.shape[1], lambda shards, map: TableScreen.fit(intake, shards, map), [Standardize.fit])
+    def run(choice, x, y, groups=None, parts=1, seed=0, steps=(), **aim):
+        front, shards = (
+            intake_front(TableIntake(columns=features(x))).preparing(steps, seed),
+            sharded(x, y, groups, parts),
+        )
         classes = [str(label) for label in range(int(max(y)) + 1)]
-        recipe = Recipe(front, classes, 1 if len(classes) == 2 else None, choice.candidates(x.shape[1]), seed)
-        return validate(recipe, {}, sharded(x, y, groups, parts), 5, map, lambda stage, fraction: None)
+        aim = Aim(**{"positive": 1 if len(classes) == 2 else None} | aim)
+        outer = Outer.by_patient(shards, classes, 5, seed)
+        recipe = Recipe(front, classes, aim, choice.candidates(), seed)
+        found = validate(recipe, {}, shards, outer, map, lambda stage, fraction: None)
+        facts = {"split": outer.split, "tested": outer.tested, "folds": outer.folds[outer.tested]}
+        return SimpleNamespace(**vars(found.final), predictions=found.predictions, **facts)
 
     return run
+
+
+def features(x):
+    return [Feature(name=f"x{place}", type="number") for place in range(x.shape[1])]
 
 
 def blobs(rows, classes, seed=0, spread=3.0, columns=6):

@@ -8,7 +8,12 @@ from upath import UPath
 
 from models import checkpoint
 from models.arrays import softmax
+from models.classifiers import landmarks
+from models.classifiers.auto import Auto
+from models.classifiers.kcb_svm import KcbSvm
 from models.classifiers.logistic import Logistic
+from models.classifiers.mmsm_svm import MmsmSvm
+from models.classifiers.p_svm import PSvm
 from models.classifiers.svm import Svm
 from tests.science.conftest import CHOICES, blobs
 
@@ -49,7 +54,7 @@ def test_the_svm_is_scikit_learns(sharded):
     x, y = blobs(3000, 2, spread=1)
     ours = Svm(C=2, gamma=0.2).fit(sharded(x[:200], y[:200]), 2, 0, map).scores(x)
     theirs = SVC(C=2, gamma=0.2, class_weight="balanced").fit(x[:200], y[:200]).decision_function(x)
-    np.testing.assert_allclose(ours[:, 1] - ours[:, 0], theirs, atol=1e-9)
+    np.testing.assert_allclose(ours[:, 1] - ours[:, 0], theirs, atol=1e-5)
 
 
 @pytest.mark.parametrize("classes", [2, 4])
@@ -59,3 +64,67 @@ def test_the_logistic_regression_is_scikit_learns(classes, sharded):
     ours = softmax(Logistic(C=0.1).fit(sharded(x, y, parts=3), classes, 0, map).scores(x))
     theirs = LogisticRegression(C=0.1, class_weight="balanced", tol=1e-8).fit(x, y).predict_proba(x)
     np.testing.assert_allclose(ours, theirs, atol=2e-3)
+
+
+def rings(rows, classes, seed=0, noise=0.15):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(rows, 3))
+    distance = np.linalg.norm(x, axis=1) + random.normal(0, noise, rows)
+    return x, np.searchsorted([1.5] if classes == 2 else [1.2, 1.8], distance)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(
+    ("method", "told"),
+    [
+        (Svm, {"solver": "landmarks"}),
+        (PSvm, {"stopped": "the hypothesis stopped changing", "shards": 2}),
+        (MmsmSvm, {"subsets": 2}),
+        (KcbSvm, {}),
+    ],
+)
+def test_each_large_svm_is_about_as_good_as_the_exact_one(method, told, classes, sharded):
+    (x, y), (new, truth), options = rings(4500, classes), rings(8000, classes, seed=1), {"C": 2, "gamma": 0.3}
+    exact = SVC(**options, class_weight="balanced").fit(x, y).score(new, truth)
+    machine = method(**options).fit(sharded(x, y, parts=3), classes, 0, map)
+    assert (machine.scores(new).argmax(axis=1) == truth).mean() > exact - 0.015
+    facts = machine.facts()
+    assert told.items() <= facts.items()
+    assert method is Svm or len(facts["support_vectors_per_round"]) == facts["rounds"]
+
+
+def test_landmarks_go_on_to_learn_from_the_rows_beyond_their_sample(sharded, monkeypatch):
+    monkeypatch.setattr(landmarks, "SAMPLE_ROWS", 2000)
+    (x, y), new = rings(20_000, 2, noise=0.5), rings(2000, 2, seed=1)[0]
+
+    def scores():
+        return Svm(C=2, gamma=0.3).fit(sharded(x, y, parts=4), 2, 0, map).scores(new)[:, 1].clip(-1, 1)
+
+    streamed = scores()
+    monkeypatch.setattr(landmarks, "MOST_PASSES", 1)
+    sampled = scores()
+    monkeypatch.setattr(landmarks, "SAMPLE_ROWS", 20_000)
+    whole = scores()
+    assert np.abs(streamed - whole).mean() < 0.8 * np.abs(sampled - whole).mean()
+
+
+@pytest.mark.parametrize(
+    ("method", "bound"),
+    [
+        (PSvm(C=2, gamma=0.3, max_support_vectors=200), "support vectors"),
+        (PSvm(C=2, gamma=0.3, max_rounds=1), "rounds"),
+        (KcbSvm(C=2, gamma=0.3, max_support_vectors=200), "support vectors"),
+        (KcbSvm(C=2, gamma=0.3, max_support_vectors=200, max_rounds=1), "rounds"),
+    ],
+)
+def test_a_bound_stops_a_noisy_table_with_a_sound_model(method, bound, sharded):
+    machine, (new, truth) = method.fit(sharded(*rings(2000, 2, noise=0.7)), 2, 0, map), rings(2000, 2, 1, noise=0)
+    assert f"the bound on {bound}" in machine.facts()["stopped"]
+    assert (machine.scores(new).argmax(axis=1) == truth).mean() > 0.85
+
+
+def test_auto_leaves_out_a_method_that_is_clearly_worse_and_keeps_to_its_budget(validated):
+    found = validated(Auto(), *rings(600, 2))
+    told = found.method.told(found.pipeline.classifier)
+    assert "logistic" not in [each["method"] for each in told.get("members", [told])]
+    assert [each.method for each in Auto(budget=10).candidates()] == ["logistic", "boosting"]

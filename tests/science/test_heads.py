@@ -53,21 +53,10 @@ def test_the_served_head_is_the_trained_one(pooling):
     np.testing.assert_allclose(softmax(heads.served(own_networks=True).scores(own)), expected, atol=1e-5)
 
 
-class Held:
-    def __init__(self, rows):
-        self._rows = rows
-
-    def __len__(self):
-        return len(self._rows)
-
-    def read(self):
-        return self._rows
-
-
 @pytest.mark.parametrize("choice", [each for each in CHOICES if each.takes == "images"])
 def test_every_image_method_learns_rare_classes_repeatably(choice):
     y, new = np.repeat([0, 1, 2], [240, 20, 20]), np.arange(150) % 3
-    shards, method = Shards.of([[Held(bags(y, 0, marked=8))]], y, np.arange(len(y))), choice().candidates(24)[-1]
+    shards, method = Shards.holding(bags(y, 0, marked=8), y), choice().candidates()[-1]
     scores, again = (method.fit(shards, 3, 0, map).scores(bags(new, 1, marked=8)) for _ in range(2))
     np.testing.assert_array_equal(scores, again)
     assert all((scores.argmax(axis=1)[new == label] == label).mean() > 0.85 for label in range(3))

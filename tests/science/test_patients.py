@@ -2,8 +2,10 @@ import numpy as np
 import polars as pl
 import pytest
 
+from models.evaluation import links
 from models.evaluation.fingerprints import hash_names, hash_rows
-from models.evaluation.patients import Patients, find_patients, link
+from models.evaluation.patients import Patients, find_patients
+from models.shards import Held
 
 ROWS = range(60)
 
@@ -31,8 +33,17 @@ def test_a_pattern_gives_its_first_group_or_its_whole_match(pattern):
 
 def test_chains_of_patients_and_copies_are_one_group():
     patients = Patients.read(pl.Series(["A", "a ", "007", "7.0", None, "?", "B"]), "patient", None)
-    groups = link(patients, np.array([1, 2, 2, 3, 4, 5, 6]), 7)
-    assert groups.tolist() == [0, 0, 0, 0, 1, 2, 3]
+    own, copies = (
+        links.firsts([Held(keys)]) for keys in (hash_names(patients.names), np.uint64([1, 2, 2, 3, 4, 5, 6]))
+    )
+    assert links.link(own, copies).tolist() == [0, 0, 0, 0, 4, 5, 6]
+
+
+def test_keys_are_matched_across_files_a_few_at_a_time(monkeypatch):
+    monkeypatch.setattr(links, "KEYS_AT_ONCE", 16)
+    keys = np.random.default_rng(0).integers(60, size=200).astype(np.uint64)
+    expected = [keys.tolist().index(key) if key else row for row, key in enumerate(keys)]
+    assert links.firsts([*map(Held, np.array_split(keys, 7))]).tolist() == expected
 
 
 def test_fingerprints_never_change_and_tell_rows_apart():

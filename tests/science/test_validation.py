@@ -6,11 +6,13 @@ from hypothesis import strategies as st
 from models.classifiers.auto import Auto
 from models.classifiers.logistic import Logistic
 from models.classifiers.svm import Svm
+from models.cleaning.options import Cleaning
 from models.errors import InputError
-from models.evaluation import validation
+from models.evaluation import outer
 from models.evaluation.folds import assign_folds
 from models.evaluation.metrics import is_at_chance, measure
 from models.moments import Moments
+from models.selection.options import Selection
 from tests.science.conftest import blobs
 
 
@@ -67,9 +69,46 @@ def test_on_new_rows_it_is_calibrated_balanced_and_covers_each_class(choice, val
 
 
 def test_a_very_large_table_gets_one_holdout(validated, monkeypatch):
-    monkeypatch.setattr(validation, "HOLDOUT_ROWS", 99)
-    found = validated(Logistic(), *blobs(100, 2))
-    assert (found.split.split, len(found.tested)) == ("holdout", 20)
+    monkeypatch.setattr(outer, "HOLDOUT_ROWS", 100)
+    (x, y), patients = blobs(300, 2), np.arange(300) // 2
+    found = validated(Logistic(), x, y, patients, parts=3)
+    assert (found.split.split, found.split.groups) == ("holdout", 150)
+    assert 15 <= len(found.tested) <= 25
+    # A tested patient's other rows have no say either.
+    x[np.setdiff1d(found.tested ^ 1, found.tested)] += 100
+    again = validated(Logistic(), x, y, patients, parts=3)
+    np.testing.assert_array_equal(again.predictions.probabilities, found.predictions.probabilities)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_sensitivity_that_is_asked_for_is_reached_on_new_rows(classes, validated):
+    pipeline = validated(Logistic(), *blobs(6000, classes, spread=1), positive=0, sensitivity=0.95).pipeline
+    x, y = blobs(20_000, classes, seed=1, spread=1)
+    predictions = pipeline.predict(x)
+    assert (predictions.labels[y == 0] == 0).mean() == pytest.approx(0.95, abs=0.02)
+    np.testing.assert_allclose(pipeline.decision.base_rates, predictions.probabilities.mean(axis=0), atol=0.02)
+
+
+def test_a_prevalence_makes_probabilities_right_for_another_population(validated):
+    pipeline = validated(Logistic(), *blobs(2000, 2, spread=1), prevalence=0.1).pipeline
+    x, y = blobs(40_000, 2, seed=1, spread=1)
+    x, y = (each[(y == 0) | (np.arange(len(y)) % 9 == 0)] for each in (x, y))
+    predictions = pipeline.predict(x)
+    p = predictions.probabilities[:, 1]
+    assert max(abs(p[rows].mean() - y[rows].mean()) for rows in np.array_split(p.argsort(), 5)) < 0.03
+    assert predictions.plausible[y == 1, 1].mean() == pytest.approx(0.9, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    "steps", [[Selection(keep=5)], [Cleaning(drop_suspect_labels=True), Selection(keep=5, method="gcn")]]
+)
+def test_cleaning_and_selection_earn_nothing_on_shuffled_labels(steps, validated):
+    random = np.random.default_rng(0)
+    y = random.permutation(np.arange(80) % 2)
+    found = validated(Logistic(C=1), random.normal(size=(80, 120)), y, steps=steps)
+    assert len(found.predictions.labels) == 80
+    assert len(found.pipeline.intake.columns) == 5
+    assert is_at_chance(metrics_of(found, y))
 
 
 def test_too_few_patients_are_explained(validated):

@@ -13,9 +13,9 @@ __all__ = ["StoredImages", "StoredTable", "open_dataset"]
 _description: TypeAdapter[Description] = TypeAdapter(Description)
 
 
-def open_dataset(made_by: Attempt | None) -> StoredTable | StoredImages:
+def open_dataset(made_by: Attempt | None, root: Attempt | None = None) -> StoredTable | StoredImages:
     assert made_by
     description = _description.validate_json((made_by.dataset / DESCRIPTION).read_bytes())
     if isinstance(description, TableDescription):
         return StoredTable(made_by.dataset, description)
-    return StoredImages(made_by.dataset, description)
+    return StoredImages(made_by.dataset, description, (root or made_by).dataset)

@@ -1,7 +1,9 @@
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 from upath import UPath
 
@@ -10,12 +12,16 @@ from models.classifiers.base import Classifier
 from models.evaluation.patients import Patients
 from models.files import writing
 from models.inputs.description import Description
+from models.inputs.labels import Labelling
 from models.inputs.table_plan import stray_text
 from models.pipeline import Intake
 from models.shards import Map, Source
 from workers.context import Context
 
 DESCRIPTION = "description.json"
+ROOT_ROWS = "root-rows.npy"
+"""In a cleaned dataset and all that derive from it: a bit for each row of the root, set if the row is here."""
+MOST_SPELLINGS = 10_000
 
 
 @dataclass(frozen=True)
@@ -23,7 +29,7 @@ class Extracted:
     """A dataset as an intake's rows of numbers."""
 
     sources: list[Sequence[Source]]
-    hashes: Array
+    hashes: Sequence[Source]
     """Equal for copies."""
     unreadable: list[tuple[int, str]]
     """Per shard, the first row and column that has text where a number belongs."""
@@ -39,11 +45,34 @@ class StoredDataset(ABC):
         """The data as a user downloads it, part by part."""
 
     @abstractmethod
-    def index(self, also: str | None, but: Sequence[str] = ()) -> pl.DataFrame:
-        """What names each row: `row` or `file`, and the identifiers, with and without these columns."""
+    def index(self, also: str | None, but: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
+        """What names each row, part by part: `row` or `file`, and the identifiers, with and without these columns."""
 
     @abstractmethod
-    def labels(self, column: str | None) -> pl.Series: ...
+    def labels(self, column: str | None) -> Iterator[pl.Series]:
+        """Part by part, as text."""
+
+    def label_counts(self, column: str | None) -> dict[str, int]:
+        """Up to some thousands of spellings."""
+        counts: Counter[str] = Counter()
+        for labels in self.labels(column):
+            if len(counts) <= MOST_SPELLINGS:
+                counts.update(dict(labels.drop_nulls().alias("").value_counts().head(MOST_SPELLINGS + 1).rows()))
+        return counts
+
+    def encode(self, column: str | None, labelling: Labelling, classes: Sequence[str]) -> Array:
+        return np.concatenate([labelling.encode(labels, classes) for labels in self.labels(column)])
+
+    def rows_of(self, rows: Array, also: str | None) -> pl.DataFrame:
+        """The index of these rows, which are in order."""
+        found, start = [], 0
+        for frame in self.index(also):
+            found.append(frame[rows[slice(*rows.searchsorted([start, start + len(frame)]))] - start])
+            start += len(frame)
+        return pl.concat(found)
+
+    @abstractmethod
+    def patient_hashes(self, patients: Patients, context: Context) -> Sequence[Source]: ...
 
     @abstractmethod
     def patients(self, column: str | None, pattern: str | None, label: str | None) -> Patients | None:

@@ -56,7 +56,7 @@ def store_images(
     if options.microns_per_pixel:
         index = index.with_columns(pl.col("microns_per_pixel").fill_null(options.microns_per_pixel))
     write_frame(folder / INDEX, index)
-    description = _describe(index, findings + _copy_findings(index))
+    description = describe_images(index, findings + _copy_findings(index))
     write_description(folder, description)
     return description
 
@@ -115,7 +115,7 @@ def _copy_findings(index: pl.DataFrame) -> list[Finding]:
     return found
 
 
-def _describe(index: pl.DataFrame, findings: list[Finding]) -> ImagesDescription:
+def describe_images(index: pl.DataFrame, findings: list[Finding]) -> ImagesDescription:
     labels = index["label"].drop_nulls().to_list()
     counts = Counter(map(category, labels))
     classes = {name: counts[key] for key, name in spellings(Counter(labels)).items()}

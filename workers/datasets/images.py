@@ -2,18 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
 from upath import UPath
 
 from models.classifiers.base import Classifier
+from models.classifiers.images import ImageChoice
+from models.evaluation.fingerprints import hash_names
 from models.evaluation.patients import Patients
+from models.fronts import SHIFT_IMAGES, Front, image_front
 from models.inputs.cells import category
 from models.inputs.description import ImagesDescription
 from models.pipeline import Intake
-from models.shards import Map
+from models.shards import Held, Map, Source
 from models.vision.bags import Picture, Unread
 from models.vision.extraction import TOGETHER, Extraction
 from models.vision.pooling import PoolingHead
@@ -29,6 +32,8 @@ VALUES_PER_SHARD = 20_000_000
 class StoredImages(StoredDataset):
     folder: UPath
     description: ImagesDescription
+    files: UPath
+    """Where the pictures are: a derived set has only an index of its root's."""
 
     @cached_property
     def _index(self) -> pl.DataFrame:
@@ -41,8 +46,8 @@ class StoredImages(StoredDataset):
         facts = index.select("microns_per_pixel", "is_slide", "is_cube", "has_gaps", "height", "width").to_dicts()
         return [
             Picture(
-                self.folder / stored,
-                mask=self.folder / mask if mask and classes else None,
+                self.files / stored,
+                mask=self.files / mask if mask and classes else None,
                 mask_classes=(unmarked, *(classes[category(name)] for name in names or [])),
                 **own,
             )
@@ -52,20 +57,27 @@ class StoredImages(StoredDataset):
         ]
 
     def unread(self) -> Extracted:
-        return Extracted([[Unread(self.pictures())]], self._index["pixels"].to_numpy(), [])
+        return Extracted([[Unread(self.pictures())]], [Held(self._index["pixels"].to_numpy())], [])
 
     def frames(self) -> Iterator[pl.DataFrame]:
         yield self._index.select("file", "label", "patient", "width", "height", "microns_per_pixel", "is_slide")
 
-    def index(self, also: str | None, but: Sequence[str] = ()) -> pl.DataFrame:
-        return self._index.select("file", "patient")
+    def index(self, also: str | None, but: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
+        yield self._index.select("file", "patient")
 
-    def labels(self, column: str | None) -> pl.Series:
-        return self._index["label"]
+    def labels(self, column: str | None) -> Iterator[pl.Series]:
+        yield self._index[column or "label"]
+
+    def patient_hashes(self, patients: Patients, context: Context) -> Sequence[Source]:
+        return [Held(hash_names(patients.names))]
 
     def patients(self, column: str | None, pattern: str | None, label: str | None) -> Patients | None:
         patients = Patients.read(self._index["file" if pattern else "patient"], "patient", pattern)
         return patients if patients.count else None
+
+    def front(self, choice: ImageChoice, seed: int, context: Context) -> Front:
+        sample, folders = self.shuffled(seed, SHIFT_IMAGES), (context.order.backbones, context.order.store.backbones)
+        return context.call(partial(image_front, choice, self.description, sample, *folders))
 
     def shuffled(self, seed: int, most: int) -> list[Picture]:
         """Some of the distinct pictures that are neither slides nor cubes."""
@@ -79,8 +91,8 @@ class StoredImages(StoredDataset):
         assert intake.kind != "table"
         order, head = context.order, scorer if isinstance(scorer, PoolingHead) else None
         timings = order.model.model if order.model else order.store.backbones
-        extraction = Extraction(intake, timings, self.folder / "features", context.attempt.scratch, head)
+        extraction = Extraction(intake, timings, self.files / "features", context.attempt.scratch, head)
         files = extraction.run(self.pictures(), context.map, stage)
         step = 1 if self.description.slides else max(1, VALUES_PER_SHARD // (TOGETHER * intake.width))
         shards = [files[start : start + step] for start in range(0, len(files), step)]
-        return Extracted(list(shards), self._index["pixels"].to_numpy(), [])
+        return Extracted(list(shards), [Held(self._index["pixels"].to_numpy())], [])

@@ -1,6 +1,11 @@
-"""A stored table: Parquet parts that hold every cell as the text it was, so that nothing is lost to a type."""
+"""A stored table: Parquet parts that hold each cell as the text it was, so that nothing is lost to a type.
 
-import hashlib
+Past a large file's first part, a column that has shown itself to be plain numbers is held as numbers.
+"""
+
+import itertools
+import math
+import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -9,52 +14,20 @@ import numpy as np
 import polars as pl
 from upath import UPath
 
-from models.arrays import Array
 from models.classifiers.base import Classifier
-from models.evaluation.fingerprints import hash_rows
+from models.evaluation.fingerprints import hash_names, hash_rows
 from models.evaluation.patients import Patients, find_patients
 from models.files import write_array
 from models.inputs import cells
-from models.inputs.delimited import DelimitedFile
-from models.inputs.description import ColumnProfile, Finding, TableDescription
-from models.inputs.names import match_columns
-from models.inputs.profile import ColumnProfiler, findings
-from models.inputs.table_formats import as_text
+from models.inputs.description import ColumnProfile, TableDescription
 from models.inputs.table_intake import TableIntake
 from models.pipeline import Intake
-from models.shards import Map, RowFile
+from models.shards import Map, RowFile, Source
 from workers.context import Context
-from workers.datasets.base import Extracted, StoredDataset, read_frame, write_description, write_frame
-from workers.jobs.read_dataset import DatasetOptions
+from workers.datasets.base import Extracted, StoredDataset, read_frame
 
-
-def store_table(name: str, upload: UPath, options: DatasetOptions, folder: UPath) -> TableDescription:
-    profilers: list[ColumnProfiler] = []
-    parts: list[int] = []
-    with upload.open("rb") as stream:
-        digest = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
-        with as_text(name, stream, options, options.sheet) as text:
-            file = DelimitedFile(text.stream, name, text.options)
-            for block in file.blocks():
-                if not profilers:
-                    named = match_columns(list(options.types), block.frame.columns, name)
-                    asked = dict(zip(named, options.types.values(), strict=True))
-                    profilers = [
-                        ColumnProfiler(each, asked.get(each), text.types.get(each)) for each in block.frame.columns
-                    ]
-                for profiler, texts in zip(profilers, block.frame, strict=True):
-                    profiler.add(texts, block.lines)
-                write_frame(part_path(folder, len(parts)), block.frame)
-                parts.append(len(block.frame))
-    columns = [profiler.finish() for profiler in profilers]
-    found = findings(columns, sum(parts))
-    if file.dialect.titles:
-        found.append(Finding(kind="title", message=f"Skipped {file.dialect.titles} line(s) above the table."))
-    description = TableDescription(
-        file=name, rows=sum(parts), data_hash=digest, findings=found, columns=columns, parts=parts
-    )
-    write_description(folder, description)
-    return description
+HEAD_ROWS = 500_000
+GLANCED_CELLS, GLANCED_PARTS, GLANCED_RUN = 2_000_000, 8, 100
 
 
 def part_path(folder: UPath, number: int) -> UPath:
@@ -67,58 +40,96 @@ class StoredTable(StoredDataset):
     description: TableDescription
 
     @property
-    def _parts(self) -> list[UPath]:
+    def parts(self) -> list[UPath]:
         return [part_path(self.folder, number) for number in range(len(self.description.parts))]
+
+    @property
+    def starts(self) -> list[int]:
+        return list(itertools.accumulate(self.description.parts[:-1], initial=0))
 
     @property
     def _identifiers(self) -> list[str]:
         return [column.name for column in self.description.columns if column.type == "id"]
 
-    def _read(self, names: list[str]) -> pl.DataFrame:
-        # By position: Polars takes a name such as `*` or `^x$` for a pattern.
-        places = [place for place, column in enumerate(self.description.columns) if column.name in names]
-        return pl.concat([read_frame(part, places) for part in self._parts]) if places else pl.DataFrame()
+    def _places(self, names: Sequence[str | None]) -> list[int]:
+        # Columns are read by position: Polars takes a name such as `*` or `^x$` for a pattern.
+        return [place for place, column in enumerate(self.description.columns) if column.name in names]
 
     def frames(self) -> Iterator[pl.DataFrame]:
-        for part in self._parts:
-            yield pl.DataFrame(map(_typed, self.description.columns, read_frame(part)))
+        for part in self.parts:
+            yield pl.DataFrame([*map(_typed, self.description.columns, read_frame(part))])
 
-    def index(self, also: str | None, but: Sequence[str] = ()) -> pl.DataFrame:
-        identifiers = self._read([name for name in [*self._identifiers, also] if name and name not in but])
-        named = [texts.alias("input_row") if texts.name == "row" else texts for texts in identifiers]
-        return pl.DataFrame([pl.int_range(self.description.rows, eager=True).alias("row"), *named])
+    def index_places(self, also: str | None, but: Sequence[str] = ()) -> list[int]:
+        return self._places([name for name in [*self._identifiers, also] if name not in but])
 
-    def labels(self, column: str | None) -> pl.Series:
-        assert column
-        return self._read([column]).to_series()
+    def index(self, also: str | None, but: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
+        places = self.index_places(also, but)
+        for part, start, size in zip(self.parts, self.starts, self.description.parts, strict=True):
+            yield numbered(_texts(part, places), start, size)
+
+    def labels(self, column: str | None) -> Iterator[pl.Series]:
+        return (_texts(part, self._places([column]))[0] for part in self.parts)
 
     def patients(self, column: str | None, pattern: str | None, label: str | None) -> Patients | None:
-        if column:
-            return Patients.read(self._read([column]).to_series(), column, pattern)
-        return find_patients(self._read([name for name in self._identifiers if name != label]))
+        places = self._places([column] if column else [name for name in self._identifiers if name != label])
+        head = [part for part, start in zip(self.parts, self.starts, strict=True) if start < HEAD_ROWS]
+        frame = pl.concat([pl.DataFrame(_texts(part, places)) for part in head])
+        return Patients.read(frame.to_series(), column, pattern) if column else find_patients(frame)
+
+    def patient_hashes(self, patients: Patients, context: Context) -> Sequence[Source]:
+        files = self._scratch(context, "patients")
+        write = partial(_hash_patients, self._places([patients.column]), patients.pattern)
+        list(context.map(write, zip(self.parts, self.starts, files, strict=True)))
+        return files
+
+    def glance(self) -> pl.DataFrame:
+        """The whole of a small table. Of a large one, runs of neighbouring rows from all over it."""
+        sizes, most = self.description.parts, max(GLANCED_RUN, GLANCED_CELLS // len(self.description.columns))
+        chosen = np.unique(np.linspace(0, len(sizes) - 1, GLANCED_PARTS).round().astype(int))
+        step = math.ceil(sum(sizes[number] for number in chosen) / most)
+        frames = [read_frame(self.parts[number]) for number in chosen]
+        runs = [frame.filter(np.arange(len(frame)) // GLANCED_RUN % step == 0) for frame in frames]
+        return pl.concat(runs, how="vertical_relaxed")
 
     def extract(self, intake: Intake, scorer: Classifier | None, context: Context, stage: Map) -> Extracted:
         assert isinstance(intake, TableIntake)
-        sizes = self.description.parts
-        files = [context.attempt.scratch / f"rows-{number}.npy" for number in range(len(sizes))]
-        found = list(stage(partial(_extract, intake), zip(self._parts, files, strict=True)))
+        files, hashes = self._scratch(context, "rows"), self._scratch(context, "hashes")
+        found = stage(partial(_extract, intake), zip(self.parts, files, hashes, strict=True))
         unreadable = [
-            (sum(sizes[:number]) + row, intake.names[column])
-            for number, (_, places) in enumerate(found)
+            (start + row, intake.names[column])
+            for start, places in zip(self.starts, found, strict=True)
             for row, column in places
         ]
-        sources = [[RowFile(file, size)] for file, size in zip(files, sizes, strict=True)]
-        return Extracted(list(sources), np.concatenate([hashes for hashes, _ in found]), unreadable)
+        return Extracted([[file] for file in files], hashes, unreadable)
+
+    def _scratch(self, context: Context, name: str) -> list[RowFile]:
+        folder = context.attempt.scratch / f"{name}-{uuid.uuid4().hex}"
+        return [RowFile(folder / f"{number}.npy", size) for number, size in enumerate(self.description.parts)]
 
 
-def _extract(intake: TableIntake, paths: tuple[UPath, UPath]) -> tuple[Array, list[list[int]]]:
-    x = intake.read_frame(read_frame(paths[0]), "The dataset")
-    write_array(paths[1], x)
-    return hash_rows(x), np.argwhere(np.isinf(x))[:1].tolist()
+def numbered(identifiers: Sequence[pl.Series], start: int, size: int) -> pl.DataFrame:
+    named = [texts.cast(str).alias("input_row" if texts.name == "row" else texts.name) for texts in identifiers]
+    return pl.DataFrame([pl.int_range(start, start + size, eager=True).alias("row"), *named])
+
+
+def _texts(part: UPath, places: list[int]) -> list[pl.Series]:
+    return [each.cast(str) for each in read_frame(part, places)] if places else []
+
+
+def _hash_patients(places: list[int], pattern: str | None, work: tuple[UPath, int, RowFile]) -> None:
+    part, start, file = work
+    write_array(file.path, hash_names(Patients.read(_texts(part, places)[0], None, pattern, start).names))
+
+
+def _extract(intake: TableIntake, work: tuple[UPath, RowFile, RowFile]) -> list[list[int]]:
+    x = intake.read_frame(read_frame(work[0]), "The dataset")
+    write_array(work[1].path, x)
+    write_array(work[2].path, hash_rows(x))
+    return np.argwhere(is_text)[:1].tolist() if (is_text := np.isinf(x)).any() else []
 
 
 def _typed(column: ColumnProfile, texts: pl.Series) -> pl.Series:
-    if column.type != "number" or column.stray_text or texts.dtype.is_float():  # a derived table's are floats
-        return texts
+    if column.type != "number" or column.stray_text:
+        return texts.cast(str)
     values = pl.Series(texts.name, cells.numbers(texts), nan_to_null=True)
     return values.cast(pl.Int64) if column.whole else values

@@ -2,18 +2,18 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PrivateAttr
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
-from models.errors import InputError
-from models.fronts import table_front
-from models.inputs.cells import fold
-from models.inputs.description import Description, Lineage, TableDescription
-from models.inputs.labels import Labelling
-from models.reduction.options import Reduction
-from models.reduction.plan import settled
+from models.errors import InputError, listing
+from models.evaluation.outer import check_enough_patients
+from models.inputs.cells import Cell, fold
+from models.inputs.description import Description, ImagesDescription, Lineage, Preparation, TableDescription
+from models.inputs.labels import Labelling, too_many_classes
+from models.inputs.table_plan import plan_table
+from models.plan import settled
 from workers.context import Context
 
 if TYPE_CHECKING:
@@ -35,10 +35,7 @@ def _is_linear_regex(pattern: str) -> str:
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")]
 Microns = Annotated[float, Field(ge=0.01, le=20)]
 Pattern = Annotated[str, Field(min_length=1, max_length=500), AfterValidator(_is_linear_regex)]
-Cell = Annotated[
-    str,
-    BeforeValidator(lambda cell: str(cell) if isinstance(cell, int | float) else cell, str | float | bool),
-]
+Options = TypeVar("Options", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -112,7 +109,7 @@ class DatasetJob(Job):
         default_factory=dict, description="Tables: per column, the values that mean missing."
     )
 
-    _earlier: list[Reduction] = PrivateAttr(default_factory=list)
+    _earlier: list[Preparation] = PrivateAttr(default_factory=list)
 
     def from_root(self, lineage: Lineage | None) -> Self:
         if lineage is None:
@@ -120,29 +117,72 @@ class DatasetJob(Job):
         earlier, own = lineage.request, self.model_dump(include=TABLE_OPTIONS, exclude_defaults=True)
         both = {"ignore": earlier.get("ignore", []) + self.ignore, "missing": earlier.get("missing", {}) | self.missing}
         if earlier.get("label") and self.label and fold(self.label) != fold(earlier["label"]):
-            raise InputError(
-                f"The dataset was reduced with {earlier['label']!r} as its label. Use its root for another."
-            )
+            raise InputError(f"The dataset was made with {earlier['label']!r} as its label. Use its root for another.")
         request = self.model_copy(update=earlier | own | both)
-        request._earlier = lineage.reductions
+        request._earlier = lineage.steps
         return request
 
-    def own_reductions(self) -> list[Reduction]:
+    def options(self, kind: type[Options]) -> Options:
+        """The fields that it has from that base."""
+        return kind(**self.model_dump(include=set(kind.model_fields)))
+
+    def own_steps(self) -> list[Preparation]:
         return []
 
-    def reductions(self, dataset: Description) -> list[Reduction]:
+    def steps(self, root: Description) -> list[Preparation]:
         """Those that made the dataset, and then this request's, once they are shown to be possible."""
-        if not (asked := [*self._earlier, *self.own_reductions()]):
+        if not (asked := [*self._earlier, *self.own_steps()]):
             return []
-        columns = self.columns(dataset)
+        columns = self.columns(root)
         labelling = Labelling(self.label_map, columns.missing_labels)
-        if dataset.kind == "images":
-            return settled(asked, dataset, 0, len(labelling.names(dataset.classes)))
-        width, classes = table_front(dataset, columns.set_aside, columns.missing).intake.width, 0
+        if root.kind == "images":
+            return settled(asked, root, [], len(labelling.names(root.classes)))
+        features, classes = plan_table(root, columns.set_aside, columns.missing).intake.columns, 0
         if columns.label:
-            [label] = dataset.find([columns.label])
+            [label] = root.find([columns.label])
             classes = label.distinct if label.values is None else len(labelling.names(label.values))
-        return settled(asked, dataset, width, classes)
+        return settled(asked, root, [max(1, len(each.categories)) for each in features], classes)
+
+    def lineage(self, root: Description, context: Context) -> Lineage:
+        """Of the dataset that this job makes."""
+        assert context.order.root
+        request = self.model_dump(include=TABLE_OPTIONS, exclude_defaults=True)
+        return Lineage(root=context.order.root, request=request, steps=self.steps(root))
+
+    def check_classes(self, dataset: Description, folds: int) -> None:
+        """Refuse labels that cannot be learnt and tested in so many folds."""
+        columns = self.columns(dataset)
+        counts = self._table_labels(dataset, columns) if dataset.kind == "table" else self._image_labels(dataset)
+        if counts is not None:
+            labelling = Labelling(self.label_map, columns.missing_labels)
+            labelling.classes(counts, self.positive)
+            # There are no more patients than rows. The job counts them exactly.
+            is_grouped = self.group != NO_GROUP and not self.group_pattern
+            most = dataset.groups if dataset.kind == "images" and is_grouped else dataset.rows
+            check_enough_patients(most, labelling.sizes(counts), folds)
+
+    def _table_labels(self, table: TableDescription, columns: Columns) -> dict[str, int] | None:
+        if columns.label is None:
+            names = [column.name for column in table.columns]
+            raise InputError(f"`label` must name the column to predict, one of {listing(names, 40)}.")
+        [label] = table.find([columns.label])
+        if label.values is None and not self.label_map and (label.distinct > table.rows / 4 or not label.whole):
+            raise too_many_classes()
+        plan_table(table, columns.set_aside, columns.missing)
+        return label.values
+
+    def _image_labels(self, images: ImagesDescription) -> dict[str, int]:
+        if not images.classes:
+            raise InputError(
+                "The images have no labels, or only one class. Put them in a folder per class, or add a labels.csv."
+            )
+        if images.without_patient and self.group != NO_GROUP and not self.group_pattern:
+            raise InputError(
+                f"{images.without_patient} of the images have no patient, and the score of a split by image "
+                "would not hold for new patients. Add a labels.csv with a `patient` column, or a "
+                '`group_pattern`; or say `"group": "none"` if each image is from a different patient.'
+            )
+        return images.classes
 
     @property
     def model_used(self) -> str | None:
@@ -176,6 +216,12 @@ class DatasetJob(Job):
             raise InputError("`group` and `label` name the same column.")
         missing = dict(zip(spelled(*self.missing), self.missing.values(), strict=True))
         return Columns(label, group, spelled(*self.ignore), missing)
+
+    def columns_of(self, given: Description, root: Description) -> Columns:
+        """In a derived dataset, which may lack some of them. A table made from images has columns of its own."""
+        if given.kind == root.kind:
+            return self.columns(root)
+        return Columns("label", "file" if self.group_pattern else "patient")
 
     def patients(self, data: "StoredDataset", columns: Columns) -> "Patients | None":
         return None if self.group == NO_GROUP else data.patients(columns.group, self.group_pattern, columns.label)

@@ -11,7 +11,9 @@ from models.evaluation.fingerprints import Fingerprints
 from models.evaluation.metrics import measure
 from models.inputs.description import Description
 from models.inputs.labels import UNKNOWN_CLASS, find_positive
+from models.inputs.table_plan import are_fine
 from models.pipeline import Predictions
+from models.shards import Shards
 from workers.context import Context
 from workers.jobs.base import NO_GROUP, Outcome
 from workers.jobs.scoring import ScoringJob
@@ -55,17 +57,17 @@ class Evaluate(ScoringJob):
         from workers.datasets import open_dataset
 
         data, model = open_dataset(context.order.dataset), self.open_model(context)
-        pipeline, examples = model.predictor, self._examples(data, model, context)
+        pipeline, (examples, shards) = model.predictor, self._examples(data, model, context)
         seen, overlap = _seen(examples, model, data.description)
-        predictions = Predictions.join(context.map(pipeline.predict_shard, examples.shards.parts))
-        scored = np.setdiff1d(examples.labelled, [*np.flatnonzero(seen), *predictions.refused])
+        predictions = Predictions.join(context.map(pipeline.predict_shard, shards.parts))
+        scored = np.setdiff1d(np.flatnonzero(examples.y >= 0), [*np.flatnonzero(seen), *predictions.refused])
         positive = find_positive(pipeline.classes, self.positive) if self.positive else pipeline.decision.positive
         result = EvaluateResult(
             rows=len(scored),
             positive=None if positive is None else pipeline.classes[positive],
             metrics=None,
             overlap=overlap,
-            warnings=examples.warnings(),
+            warnings=examples.notes,
         )
         if overlap is None:
             result.warnings.append("The weights were trained elsewhere, so overlap with their data is unknown.")
@@ -81,14 +83,18 @@ class Evaluate(ScoringJob):
         report = render_report(self.model, method, result.positive, result.metrics, result.warnings)
         return Outcome(result.model_dump(), [write_artifact(context.attempt, "report.html", [report])])
 
-    def _examples(self, data: "StoredTable | StoredImages", model: Checkpoint, context: Context) -> "Examples":
+    def _examples(
+        self, data: "StoredTable | StoredImages", model: Checkpoint, context: Context
+    ) -> tuple["Examples", Shards]:
+        import polars as pl
+
         from workers.examples import Examples
 
         training, classes = model.training, model.predictor.classes
         columns = self.columns_as_trained(data.description, training)
-        labels = data.labels(columns.label)
-        y = self.labelling(columns, training).encode(labels, classes)
-        if strangers := labels.filter(y == UNKNOWN_CLASS).unique().sort().to_list():
+        y = data.encode(columns.label, self.labelling(columns, training), classes)
+        if (y == UNKNOWN_CLASS).any():
+            strangers = pl.concat(data.labels(columns.label)).filter(y == UNKNOWN_CLASS).unique().sort().to_list()
             raise InputError(
                 f"The labels {listing(strangers)} are none of the model's classes, {listing(classes)}. "
                 "Rename them by `label_map`."
@@ -97,15 +103,22 @@ class Evaluate(ScoringJob):
         if training and training.group_pattern and not self.group_pattern and self.group != NO_GROUP:
             with suppress(InputError):  # names of another form cannot be the training patients'
                 patients = data.patients(columns.group, training.group_pattern, columns.label)
-        rows_identify = training is None or len(Fingerprints.from_bytes(training.fingerprints.read()).rows) > 0
-        return Examples.of(self.extract(data, model, context), y, patients, rows_identify)
+        intake, dataset, keep = model.predictor.intake, data.description, None
+        rows_identify = training is None or len(Fingerprints.read(training.fingerprints[:1]).rows) > 0
+        if training and training.identity and dataset.kind == "table" and intake.kind == "table":
+            if all(map(dataset.spelling, training.identity.names)):
+                intake, keep = training.identity, training.identity.narrowing(intake)
+            else:
+                rows_identify = are_fine(dataset.find(intake.names), dataset.rows)
+        examples = Examples.of(data, self.extract(data, intake, model, context), y, patients, rows_identify, context)
+        return examples, examples.shards().through(*filter(None, [keep]))
 
 
 def _seen(examples: "Examples", model: Checkpoint, dataset: Description) -> tuple[Array, Overlap | None]:
     """A patient with one row in the training data was a training patient, under whatever name."""
     if model.training is None:
         return np.zeros(len(examples.y), dtype=bool), None
-    copies, named = examples.overlap(Fingerprints.from_bytes(model.training.fingerprints.read()))
-    groups = np.unique(examples.groups[copies | named | (dataset.data_hash == model.training.data_hash)])
+    known = examples.overlap(Fingerprints.read(model.training.fingerprints))
+    groups = np.unique(examples.groups[known | (dataset.data_hash == model.training.data_hash)])
     seen = np.isin(examples.groups, groups)
     return seen, Overlap(rows=seen.sum(), patients=len(groups))

@@ -10,14 +10,14 @@ from upath import UPath
 from models import checkpoint
 from models.errors import InputError
 from models.files import writing
-from models.inputs.cells import fold
+from models.inputs.cells import Cell, fold
 from models.inputs.description import Description, ImagesDescription
 from models.inputs.labels import find_positive
 from models.vision.arithmetic import FEWEST_CHECKED
 from models.vision.imported import MOST_CALIBRATING, MOST_CHECKED, imported_pipeline, with_faster_arithmetic
 from models.vision.preprocessing import Whole
 from workers.context import Context
-from workers.jobs.base import Cell, Job, Name, NewVersion, Outcome
+from workers.jobs.base import Job, Name, NewVersion, Outcome
 from workers.store import Attempt
 
 

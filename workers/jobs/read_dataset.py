@@ -24,6 +24,7 @@ class DatasetOptions(TextOptions):
         default_factory=dict,
         description="Tables: a JSON object of column names and the types they must have.",
     )
+    label: str | None = Field(None, description="Tables: a column to predict, for the findings that need one.")
     sheet: str | None = Field(None, description="Spreadsheets: the sheet to read, if several hold data.")
     group_pattern: Pattern | None = Field(
         None, description="Images: a regular expression that picks the patient out of a file name."
@@ -45,7 +46,7 @@ class ReadDataset(Job):
 
     def run(self, context: Context) -> Outcome:
         from workers.datasets.image_upload import store_images
-        from workers.datasets.table import store_table
+        from workers.datasets.table_upload import store_table
 
         order, folder, options = context.order, context.attempt.dataset, self.options
         uploads = [(name, order.store.upload(order.job, number)) for number, name in enumerate(self.files)]

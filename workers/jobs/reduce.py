@@ -1,29 +1,26 @@
-import dataclasses
-import operator
 import time
-import warnings
-from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from models import checkpoint
-from models.fronts import pixel_front, table_front
-from models.inputs.description import Description, Lineage
-from models.inputs.labels import MOST_CLASSES, Labelling, counted
+from models.errors import InputError
+from models.fronts import pixel_front
+from models.inputs.description import Description, Preparation
+from models.inputs.labels import too_many_classes
+from models.plan import reductions
 from models.reduction.options import Reduction, Solver
 from models.reduction.reducer import Reducer
 from models.shards import Shards
 from workers.context import Context
-from workers.jobs.base import TABLE_OPTIONS, DatasetJob, Name, NewVersion, Outcome
-from workers.store import Attempt
+from workers.jobs.base import DatasetJob, Name, NewVersion, Outcome
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from workers.datasets import StoredImages, StoredTable
     from workers.reducing import Reducing
+    from workers.study import Study
 
 MOST_CORRELATED = 100
 
@@ -52,29 +49,39 @@ class Reduce(DatasetJob, Reduction):
 
     model: Name | None = Field(None, description="A name to keep the projection under, for `/transform`.")
 
-    def own_reductions(self) -> list[Reduction]:
-        return [Reduction(**self.model_dump(include=set(Reduction.model_fields)))]
+    def own_steps(self) -> list[Preparation]:
+        return [self.options(Reduction)]
 
     def check(self, dataset: Description, model: dict[str, Any] | None) -> None:
-        self.reductions(dataset)
+        steps = self.steps(dataset)
+        if self.model and 1 < len(reductions(steps)) < len(steps):
+            raise InputError("A projection of a reduced dataset that was also cleaned or selected cannot be kept.")
 
     def run(self, context: Context) -> Outcome:
+        """A chain of reductions is fitted from the root, so that a kept one takes raw input."""
         import polars as pl
 
         from workers import reduced_file
         from workers.datasets import open_dataset
         from workers.datasets.base import write_description
+        from workers.datasets.derived import carry_rows
+        from workers.study import Study
 
         clock, attempt, data = _Clock(), context.attempt, open_dataset(context.order.dataset)
-        reductions, columns = self.reductions(data.description), self.columns(data.description)
-        labels = data.labels(columns.label) if columns.label or data.description.kind == "images" else None
-        reducing, notes = self._reducing(data, reductions, labels, context)
+        lineage, root = self.lineage(data.description, context), data.description
+        if len(chain := reductions(lineage.steps)) < len(lineage.steps):
+            data, chain = open_dataset(context.order.given, context.order.dataset), chain[-1:]
+            carry_rows(data.folder, attempt.dataset, root.rows)
+        study = Study.loose(self, data, self.columns_of(data.description, root))
+        columns, has_labels = study.columns, study.columns.label or data.description.kind == "images"
+        labels = pl.concat(data.labels(columns.label)) if has_labels else None
+        reducing, notes = self._reducing(study, chain, labels, context)
         clock.lap("read")
         reducer = reducing.fit(context.stage("fitting", 0.1, 0.5))
-        projection, options = reducer.projection, reductions[-1]
+        projection, options = reducer.projection, chain[-1]
         clock.lap("fit")
 
-        index, names = data.index(also=columns.group), reducing.columns(reducer)
+        index, names = pl.concat(data.index(also=columns.group)), reducing.columns(reducer)
         texts = {
             "ids": index[:, int(data.description.kind == "table" and index.width > 1)],
             "columns": pl.Series(names),
@@ -86,27 +93,20 @@ class Reduce(DatasetJob, Reduction):
             return reduced_file.lay_out(attempt.artifacts / reduced_file.NAME, shapes, dtype, projection, texts, facts)
 
         made = reducing.write(reducer, reserve, attempt.dataset, context.stage("projecting", 0.5, 0.9))
-        assert context.order.root
-        request = self.model_dump(include=TABLE_OPTIONS, exclude_defaults=True)
-        made = made.model_copy(
-            update={"lineage": Lineage(root=context.order.root, request=request, reductions=reductions)}
-        )
+        made = made.model_copy(update={"lineage": lineage})
         write_description(attempt.dataset, made)
         clock.lap("project_and_write")
         context.progress("plots", 0.9)
         plots = _plot(reducing, reducer, names, context)
         clock.lap("plots")
 
-        rows = (
-            data.description.pixels if data.description.kind == "images" and options.over == "channels" else len(index)
-        )
         result = ReduceResult(
             dataset=context.order.job,
             components=len(projection.components),
             explained_variance=projection.variance.tolist(),
             explained_variance_ratio=projection.ratio.tolist(),
             over=str(options.over),
-            solver=options.solver_for(rows, len(names)),
+            solver=reducing.solver(reducer),
             seconds=clock.laps,
             warnings=notes,
         )
@@ -117,40 +117,26 @@ class Reduce(DatasetJob, Reduction):
         return Outcome(result.model_dump(), [reduced_file.NAME, *plots], version, made.model_dump())
 
     def _reducing(
-        self,
-        data: "StoredTable | StoredImages",
-        reductions: list[Reduction],
-        labels: "pl.Series | None",
-        context: Context,
+        self, study: "Study", chain: list[Reduction], labels: "pl.Series | None", context: Context
     ) -> tuple["Reducing", list[str]]:
         import polars as pl
 
         from workers.datasets import StoredImages
         from workers.reducing import OverChannels, OverRows
 
-        source, columns = data.description, self.columns(data.description)
-        labelling, y = Labelling(self.label_map, columns.missing_labels), np.full(source.rows, -1, np.int32)
-        counts = {} if labels is None else counted(labels)
-        # PCA only colours its plot by the label, which may then be a measurement.
-        is_wanted = len(counts) <= MOST_CLASSES or any(options.method == "lda" for options in reductions)
-        classes = labelling.names(counts) if is_wanted else []
-        if labels is not None and classes:
-            y = labelling.encode(labels, classes)
-        if reductions[0].over == "channels":
+        data, source, columns = study.data, study.data.description, study.columns
+        if source.kind == "table" and not study.classes and any(options.method == "lda" for options in chain):
+            raise too_many_classes()
+        if chain[0].over == "channels":
             assert isinstance(data, StoredImages)
-            return OverChannels(reductions[0], data, y, classes, self.seed), []
-        if source.kind == "table":
-            patients = self.patients(data, columns)
-            columns = dataclasses.replace(columns, group=patients.column if patients else None)
-            front = table_front(source, columns.set_aside, columns.missing, standardize=False)
-        else:
-            front = pixel_front(source, reductions[0].size)
+            return OverChannels(chain[0], data, study.y, study.classes, self.seed), []
+        front = study.table_front() if source.kind == "table" else pixel_front(source, chain[0].size)
         rows = data.extract(front.intake, None, context, context.stage("reading", 0, 0.1))
         rows.refuse_unreadable()
-        index = data.index(also=columns.group, but=[*columns.ignore, columns.label or ""])
+        index = pl.concat(data.index(also=columns.group, but=[*columns.ignore, columns.label or ""]))
         carried = pl.DataFrame([*index.get_columns()[source.kind == "table" :], *([] if labels is None else [labels])])
-        shards = Shards.of(rows.sources, y, y)
-        return OverRows(reductions, front, shards, classes, carried, source, self.seed), front.warnings
+        shards = Shards.of(rows.sources, study.y, study.y)
+        return OverRows(chain, front, shards, study.classes, carried, source, self.seed), front.warnings
 
 
 class _Clock:
@@ -164,6 +150,8 @@ class _Clock:
 
 
 def _plot(reducing: "Reducing", reducer: Reducer, names: list[str], context: Context) -> list[str]:
+    from workers.artifacts import draw_plots
+
     sample, projection = reducing.sample(reducer), reducer.projection
     shown = np.unique(np.linspace(0, len(names) - 1, MOST_CORRELATED).round().astype(int))
     drawings: dict[str, tuple[object, ...]] = {
@@ -172,12 +160,4 @@ def _plot(reducing: "Reducing", reducer: Reducer, names: list[str], context: Con
         "correlation": (sample.before[:, shown], [names[column] for column in shown]),
         **({"before_after": (sample.panels,)} if sample.panels else {}),
     }
-    return list(context.map(operator.call, [partial(_draw, context.attempt, *each) for each in drawings.items()]))
-
-
-def _draw(attempt: Attempt, plot: str, arguments: tuple[object, ...]) -> str:
-    from models.reduction import plots
-    from workers.artifacts import write_artifact
-
-    with warnings.catch_warnings(action="ignore"):  # one about a missing glyph would quote a user's name
-        return write_artifact(attempt, f"{plot}.png", [getattr(plots, plot)(*arguments)])
+    return draw_plots("models.reduction.plots", drawings, context)

@@ -12,6 +12,7 @@ from models.inputs.description import Description
 from models.inputs.labels import Labelling, find_positive
 from models.inputs.names import match_columns
 from models.inputs.table_intake import Feature, TableIntake
+from models.pipeline import Intake
 from workers.context import Context
 from workers.jobs.base import Columns, DatasetJob
 
@@ -68,14 +69,19 @@ class ScoringJob(DatasetJob):
             return Labelling(self.label_map, columns.missing_labels)
         return Labelling(self.label_map or training.label_map, columns.missing_labels or training.missing_labels)
 
-    def extract(self, data: "StoredDataset", model: checkpoint.Checkpoint, context: Context) -> "Extracted":
-        intake = model.predictor.intake
-        if isinstance(intake, TableIntake) and self.missing:
-            also = {fold(name): values for name, values in self.missing.items()}
-            columns = [
-                Feature(**column.model_dump() | {"missing": column.missing + also.get(fold(column.name), [])})
-                for column in intake.columns
-            ]
-            intake = TableIntake(columns=columns)
+    def reading(self, intake: Intake) -> Intake:
+        """With the request's own `missing`."""
+        if not isinstance(intake, TableIntake) or not self.missing:
+            return intake
+        also = {fold(name): values for name, values in self.missing.items()}
+        columns = [
+            Feature(**column.model_dump() | {"missing": column.missing + also.get(fold(column.name), [])})
+            for column in intake.columns
+        ]
+        return TableIntake(columns=columns)
+
+    def extract(
+        self, data: "StoredDataset", intake: Intake, model: checkpoint.Checkpoint, context: Context
+    ) -> "Extracted":
         stage = context.stage("features", 0, 0.9 if intake.kind != "table" else 0.3)
-        return data.extract(intake, model.predictor.classifier, context, stage)
+        return data.extract(self.reading(intake), model.predictor.classifier, context, stage)

@@ -1,0 +1,64 @@
+"""Takes what predictions have counted to the catalog, in the background."""
+
+import asyncio
+import itertools
+import threading
+import time
+from contextlib import suppress
+
+from sqlalchemy.exc import OperationalError
+
+from app.catalog import drift
+from app.catalog.database import Database
+from app.serving.drift import Tally
+from models.arrays import Array
+from models.evaluation.drift import Baseline, Drift
+
+DRIFT_HOURS = 24
+COUNT_SECONDS, COUNTS_PER_WRITE = 1.0, 5
+
+
+class Recorder:
+    def __init__(self, database: Database) -> None:
+        self._database, self._lock = database, threading.Lock()
+        self._tallies: dict[tuple[str, int], Tally] = {}
+        self._unwritten: dict[tuple[str, int], Array] = {}
+
+    def tally(self, model: str, version: int, baseline: Baseline) -> Tally:
+        return self._tallies.setdefault((model, version), Tally(baseline))
+
+    async def run(self) -> None:
+        for turn in itertools.count(1):
+            await asyncio.sleep(COUNT_SECONDS)
+            await asyncio.to_thread(self.flush if turn % COUNTS_PER_WRITE == 0 else self._count)
+
+    def flush(self) -> None:
+        """While the catalog is away, counts stay here."""
+        self._count()
+        with self._lock, suppress(OperationalError):
+            if self._unwritten:
+                with self._database.writing() as db:
+                    for (model, version), counts in self._unwritten.items():
+                        drift.add(db, model, version, int(time.time() // 60), counts)
+                self._unwritten.clear()
+
+    def _count(self) -> None:
+        with self._lock:
+            for key, tally in list(self._tallies.items()):
+                if (counts := tally.drain()) is not None:
+                    self._unwritten[key] = counts + self._unwritten.get(key, 0)
+
+    def drift(self, hours: float, *versions: tuple[str, int]) -> dict[tuple[str, int], Drift]:
+        """Of these versions, or else of all that this gateway has loaded."""
+        self.flush()
+        since = int(time.time() // 60 - 60 * hours)
+        with self._database.reading() as db:
+            return {
+                key: self._tallies[key].baseline.compare(drift.total(db, *key, since))
+                for key in versions or list(self._tallies)
+            }
+
+    def forget(self, model: str, version: int) -> None:
+        with self._lock:
+            self._tallies.pop((model, version), None)
+            self._unwritten.pop((model, version), None)

@@ -1,0 +1,66 @@
+"""LightGBM, as its text form. It is loaded on first use, and runs on one thread."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from models.arrays import Array
+from models.classifiers.base import Classifier
+
+if TYPE_CHECKING:
+    from lightgbm import Booster
+
+PATIENCE = 20
+
+
+class Trees(Classifier):
+    kind: Literal["trees"] = "trees"
+    text: str
+    bias: Array
+
+    @classmethod
+    def grow(
+        cls, x: Array, y: Array, classes: int, rounds: int, seed: int, watched: Array | None = None, **options: Any
+    ) -> "Trees":
+        """Scores are as if the classes were equally common. `watched` rows only say when to stop."""
+        import lightgbm
+
+        options |= {"objective": "binary"} if classes == 2 else {"objective": "multiclass", "num_class": classes}
+        options |= {
+            "seed": seed % 2**31,
+            "deterministic": True,
+            "force_col_wise": True,
+            "num_threads": 1,
+            "verbose": -1,
+        }
+        if watched is None:
+            booster = lightgbm.train(options, lightgbm.Dataset(x, y), rounds)
+        else:
+            training, stop = (
+                lightgbm.Dataset(x[~watched], y[~watched]),
+                lightgbm.early_stopping(PATIENCE, verbose=False),
+            )
+            booster = lightgbm.train(
+                options, training, rounds, [training.create_valid(x[watched], y[watched])], callbacks=[stop]
+            )
+        return cls(text=booster.model_to_string(), bias=-np.log((np.bincount(y, minlength=classes) + 1) / len(y)))
+
+    @cached_property
+    def booster(self) -> "Booster":
+        from lightgbm import Booster
+        from lightgbm.basic import LightGBMError
+
+        try:
+            return Booster(model_str=self.text)
+        except LightGBMError as error:
+            raise ValueError("the trees cannot be read") from error
+
+    def scores(self, x: Array) -> Array:
+        raw = np.asarray(self.booster.predict(x, raw_score=True, num_threads=1))
+        # LightGBM starts a class that had no row at log(1e-15), which would swamp the calibration.
+        scores: Array = (raw[:, None] * (0, 1) if raw.ndim == 1 else raw).clip(-20, 20) + self.bias
+        return scores
+
+    def facts(self) -> dict[str, object]:
+        return {"trees": self.booster.num_trees()}

@@ -1,0 +1,1 @@
+"""Finding the rows and cells that should not be learnt from."""

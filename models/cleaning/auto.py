@@ -1,0 +1,182 @@
+"""The default cleaning: impossible values, noisy rows and likely wrong labels.
+
+Rows are dealt into folds by a hash of their values, and each is judged by models that were fitted on a sample of the
+other folds. So no row vouches for itself or for its copy, and a table of any length streams through.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from models.arrays import Array
+from models.cleaning.base import Cleaner, Verdicts
+from models.cleaning.corruptions import CORRUPTIONS
+from models.cleaning.detectors import Detectors
+from models.cleaning.impossible import find_limits
+from models.cleaning.labels import Belief, LabelModels
+from models.cleaning.noise import FAKES, NOISY, NoiseModel
+from models.cleaning.options import Cleaning
+from models.evaluation.fingerprints import hash_rows
+from models.inputs.table_intake import Feature
+from models.preparation import Prepared
+from models.shards import Map, Shard, Shards, in_one_task
+from models.steps.limits import Limits
+
+SAMPLE_ROWS, LIMITS_ROWS, MOST_CELLS = 6000, 100_000, 2_000_000
+FEWEST_ROWS = 20
+MOST_COLUMNS = 100  # of more, the noise detectors see a seeded sample
+LABEL_WEIGHT, SLIP_WEIGHT = 0.45, 0.08  # in the score, where sure noise is 1
+SMALL_CLASS, MOST_REMOVED, MOST_UNEVEN = 30, 0.25, 2
+
+
+@dataclass(frozen=True)
+class _Fold:
+    detectors: Detectors | None
+    labels: LabelModels | None
+
+
+@dataclass(frozen=True)
+class AutoCleaner(Cleaner):
+    columns: Sequence[Feature]
+    watched: Array
+    """The columns that the noise detectors see."""
+    drops_labels: bool
+    limits: Limits | None = None
+    folds: Sequence[_Fold] = ()
+    noise: NoiseModel | None = None
+    belief: Belief | None = None
+    cuts: Array | None = None
+    """Per class, and last for the unlabelled: the chance of noise above which a row goes."""
+
+    def seen(self, x: Array) -> Array:
+        """By the noise detectors. One impossible cell is a slip, and no reason to lose its row."""
+        if self.limits:
+            x = np.where((beyond := self.limits.beyond(x)) & (beyond.sum(axis=1, keepdims=True) == 1), np.nan, x)
+        return x[:, self.watched]
+
+    def measure(self, x: Array) -> tuple[Array, Array, Array]:
+        """Each row's fold, its detectors' measures and its label models' scores."""
+        fold, measures, scores = hash_rows(x) % max(1, len(self.folds)), [], []
+        for number, own in enumerate(self.folds):
+            if len(rows := x[fold == number]):
+                measures += [own.detectors.measure(self.seen(rows))] if own.detectors else []
+                scores += (
+                    [own.labels.scores(self.limits.transform(rows) if self.limits else rows)] if own.labels else []
+                )
+        places = fold.argsort(kind="stable").argsort()
+        joined = [np.concatenate(each)[places] if each else np.empty(0) for each in (measures, scores)]
+        return fold, joined[0], joined[1]
+
+    def judge(self, shard: Shard) -> Verdicts:
+        x, y = shard.x, shard.y
+        fold, measures, scores = self.measure(x)
+        noise, sure = self.noise.chance(measures) if self.noise else np.zeros((2, len(x)))
+        verdicts = Verdicts(noise.copy(), np.ones(len(x), dtype=bool) if self.cuts is None else sure <= self.cuts[y])
+        noisy = np.flatnonzero(sure > NOISY)
+        verdicts.tell("noisy", noisy, self._oddities(x[noisy], fold[noisy], verdicts.kept[noisy]))
+        if self.limits:
+            rows, columns = np.nonzero(self.limits.beyond(x))
+            cells = zip(columns.tolist(), x[rows, columns].tolist(), strict=True)
+            reasons = [f"{self.columns[column].name!r} is {value:g}, which is not possible." for column, value in cells]
+            verdicts.tell("impossible_values", rows, reasons)
+            verdicts.score[rows] += (1 - noise[rows]) * SLIP_WEIGHT
+        if self.belief:
+            beliefs = self.belief.of(scores)
+            given = np.where(y >= 0, beliefs[np.arange(len(y)), y], 1)
+            verdicts.score[:] += (1 - noise) * LABEL_WEIGHT * (1 - given) ** 4
+            rows = np.flatnonzero(self.belief.suspects(given, y))
+            verdicts.tell(
+                "suspect_labels",
+                rows,
+                [f"Its label may be wrong: rows like it have that label {p:.1%} of the time." for p in given[rows]],
+            )
+            verdicts.kept[rows] &= not self.drops_labels
+        return verdicts
+
+    def _oddities(self, x: Array, fold: Array, kept: Array) -> list[str]:
+        surprises, reasons = np.zeros((len(x), len(self.watched))), []
+        for number, own in enumerate(self.folds):
+            if own.detectors and (fold == number).any():
+                surprises[fold == number] = own.detectors.surprises(self.seen(x[fold == number]))
+        for own_surprises, is_kept in zip(surprises, kept, strict=True):
+            odd = []
+            for place in (-np.abs(own_surprises)).argsort()[:3]:
+                column, how = self.columns[self.watched[place]], "high" if own_surprises[place] > 0 else "low"
+                odd.append(f"{column.name!r} is {'unusual' if column.categories else how}")
+            spared = " It is kept, so as not to thin its class." * bool(is_kept)
+            reasons.append(f"Unlike the other rows. For the rest of the row, {', '.join(odd)}.{spared}")
+        return reasons
+
+
+def fit(options: Cleaning, seed: int, rows: Prepared, map: Map, tells: bool) -> AutoCleaner:
+    shards, limits = rows.shards, None
+    if rows.columns and rows.is_raw:
+        limits = in_one_task(map, partial(_limits, rows.columns), shards.bounded(LIMITS_ROWS, MOST_CELLS, seed))
+    watched = np.sort(np.random.default_rng(seed).permutation(len(rows.columns))[:MOST_COLUMNS])
+    cleaner = AutoCleaner(rows.columns, watched, options.drop_suspect_labels, limits)
+    sample = shards.bounded(SAMPLE_ROWS, MOST_CELLS, seed)
+    count, classes = 5 if len(sample) < SAMPLE_ROWS / 2 else 3, int(sample.y.max()) + 1
+    classes *= tells or options.drop_suspect_labels
+    found = list(map(partial(_fit_fold, cleaner, sample, count, classes, seed), range(count)))
+    if not all(found):
+        return cleaner
+    cleaner = dataclasses.replace(cleaner, folds=[each[0] for each in found if each])
+    fakes = [np.vstack(kind) for kind in zip(*(each[1] for each in found if each), strict=True)]
+    return in_one_task(map, partial(_weigh, cleaner, fakes), sample)
+
+
+def _limits(columns: Sequence[Feature], sample: Shards) -> Limits:
+    return find_limits(sample.rows(), columns)
+
+
+def _fit_fold(
+    cleaner: AutoCleaner, sample: Shards, count: int, classes: int, seed: int, fold: int
+) -> tuple[_Fold, list[Array]] | None:
+    """With the detectors' measures of made-up rows. None if there is too little to learn from."""
+    x, y, detectors, labels, fakes = sample.rows(), sample.y, None, None, []
+    hashes = hash_rows(x)
+    if len(np.unique(hashes[others := hashes % count != fold])) < FEWEST_ROWS / 2:
+        return None
+    if len(cleaner.watched):
+        detectors, random = Detectors.fit((seen := cleaner.seen(x))[others], seed), np.random.default_rng([seed, fold])
+        fakes = [detectors.measure(corrupt(seen, FAKES // count, random)) for corrupt in CORRUPTIONS]
+    if classes > 1:
+        if not (known := others & (y >= 0)).any():
+            return None
+        sound = cleaner.limits.transform(x[known]) if cleaner.limits else x[known]
+        labels = LabelModels.fit(Prepared(Shards.holding(sound, y[known]), cleaner.columns), classes, seed)
+    return _Fold(detectors, labels), fakes
+
+
+def _weigh(cleaner: AutoCleaner, fakes: list[Array], sample: Shards) -> AutoCleaner:
+    (_, measures, scores), y = cleaner.measure(sample.rows()), sample.y
+    if len(scores):
+        cleaner = dataclasses.replace(cleaner, belief=Belief.fit(scores[y >= 0], y[y >= 0]))
+    if not fakes:
+        return cleaner
+    noise = NoiseModel.fit(measures, fakes)
+    return dataclasses.replace(cleaner, noise=noise, cuts=_cuts(noise.chance(measures)[1], y))
+
+
+def _cuts(chance: Array, y: Array) -> Array:
+    """A row is judged within its own class too: the sickest patients look like noise, and a rare class most of all.
+
+    So a small class loses nothing, and none loses over a quarter, or over twice the share that the rest lose.
+    """
+    own = [-np.sort(-chance[y == label]) for label in (*range(int(y.max()) + 1), -1)]
+    sizes = np.array([len(each) for each in own])
+    going = np.minimum([(each > NOISY).sum() for each in own], MOST_REMOVED * sizes * (sizes >= SMALL_CLASS)).astype(
+        int
+    )
+    while np.count_nonzero(sizes >= SMALL_CLASS) > 1:
+        rest = (going.sum() - going) / np.maximum(sizes.sum() - sizes, 1)
+        allowed = np.maximum(MOST_UNEVEN * rest * sizes, sizes >= 100).astype(int)  # one row in a hundred thins nothing
+        if (going <= allowed).all():
+            break
+        going = np.minimum(going, allowed)
+    return np.array(
+        [max(NOISY, each[count]) if len(each) >= SMALL_CLASS else 1 for each, count in zip(own, going, strict=True)]
+    )

@@ -1,0 +1,33 @@
+"""Made-up bad rows, from which the noise detector learns what bad rows look like in this table."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from models.arrays import Array
+
+Corruption = Callable[[Array, int, np.random.Generator], Array]
+
+
+def _as_written(x: Array, made: Array) -> Array:
+    """Within each column's range, and whole where its values are, so that neither gives a made-up row away."""
+    is_whole = (np.isnan(x) | (x == x.round())).all(axis=0)
+    return np.where(is_whole, made.round(), made).clip(np.fmin.reduce(x), np.fmax.reduce(x))
+
+
+def uniform(x: Array, count: int, random: np.random.Generator) -> Array:
+    low, high = np.fmin.reduce(x), np.fmax.reduce(x)
+    return _as_written(x, low + (high - low) * random.random((count, x.shape[1])))
+
+
+def jittered(x: Array, count: int, random: np.random.Generator) -> Array:
+    deviation = np.ma.masked_invalid(x).std(axis=0).filled(0)
+    return _as_written(x, x[random.integers(len(x), size=count)] + deviation * random.normal(size=(count, x.shape[1])))
+
+
+def mixed(x: Array, count: int, random: np.random.Generator) -> Array:
+    """Each value is from another row."""
+    return np.take_along_axis(x, random.integers(len(x), size=(count, x.shape[1])), axis=0)
+
+
+CORRUPTIONS: tuple[Corruption, ...] = uniform, jittered, mixed

@@ -1,0 +1,73 @@
+"""Three measures of how unlike the other rows a row is. No one of them finds every kind of noise."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from models.arrays import Array, squared_distances
+from models.classifiers.trees import Trees
+from models.cleaning.corruptions import jittered, mixed
+
+NEIGHBOURS, MOST_NEIGHBOURS, BLOCK_ROWS = 5, 1000, 256
+TRIMMED, TRIMMINGS = 0.12, 3
+FEWEST_FAKES = 1500
+ROUNDS = 80
+TREES = {"extra_trees": True, "learning_rate": 0.25, "num_leaves": 24, "min_data_in_leaf": 5, "lambda_l2": 3}
+
+
+@dataclass(frozen=True)
+class NormalScores:
+    """Each value as the normal quantile of its rank, so that units and skew do not count. A missing one is 0."""
+
+    knots: list[tuple[Array, Array]]
+
+    @classmethod
+    def fit(cls, x: Array) -> "NormalScores":
+        from scipy.special import ndtri
+
+        counted = (np.unique(column[~np.isnan(column)], return_counts=True) for column in x.T)
+        nothing = np.zeros(1), np.zeros(1)
+        return cls([(values, ndtri((n.cumsum() - n / 2) / n.sum())) if len(n) else nothing for values, n in counted])
+
+    def of(self, x: Array) -> Array:
+        scores = [np.interp(column, *knots) for column, knots in zip(x.T, self.knots, strict=True)]
+        return np.nan_to_num(np.column_stack(scores).astype(np.float32))
+
+
+@dataclass(frozen=True)
+class Detectors:
+    normal: NormalScores
+    neighbours: Array
+    centre: Array
+    whitening: Array
+    trees: Trees
+
+    @classmethod
+    def fit(cls, x: Array, seed: int) -> "Detectors":
+        normal, random, count = NormalScores.fit(x), np.random.default_rng(seed), max(len(x), FEWEST_FAKES)
+        z, trusted = normal.of(x), np.ones(len(x), dtype=bool)
+        for _ in range(TRIMMINGS):  # or the noise itself would widen what counts as usual
+            centre = z[trusted].mean(axis=0)
+            variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(z[trusted].T)))
+            whitening = (axes / np.sqrt(variances.clip(0) + 0.002 + 0.03 * z.shape[1] / len(z))).astype(np.float32)
+            distances = np.square((z - centre) @ whitening).sum(axis=1)
+            trusted = distances <= np.quantile(distances, 1 - TRIMMED)
+        both = np.vstack([x, jittered(x, count // 2, random), mixed(x, count, random)])
+        trees = Trees.grow(both, (np.arange(len(both)) >= len(x)) * 1, 2, ROUNDS, seed, None, max_bin=63, **TREES)
+        return cls(normal, random.permutation(z)[:MOST_NEIGHBOURS], centre, whitening, trees)
+
+    def measure(self, x: Array) -> Array:
+        """Per row: the distance to its neighbours, the trimmed Mahalanobis distance, and the trees' log odds."""
+        z, count = self.normal.of(x), min(NEIGHBOURS, len(self.neighbours) - 1)
+        near = [
+            np.partition(squared_distances(z[start : start + BLOCK_ROWS], self.neighbours), count)[:, :count].copy()
+            for start in range(0, len(z), BLOCK_ROWS)
+        ]
+        distances = np.sqrt(np.vstack(near).clip(0)).mean(axis=1), np.square((z - self.centre) @ self.whitening).sum(1)
+        return np.column_stack([*np.log(np.add(distances, 0.05)), self.trees.scores(x)[:, 1]])
+
+    def surprises(self, x: Array) -> Array:
+        """How many deviations each value lies above what the rest of its row suggests."""
+        precision = self.whitening @ self.whitening.T
+        surprises: Array = (self.normal.of(x) - self.centre) @ precision / np.sqrt(precision.diagonal())
+        return surprises

@@ -1,0 +1,46 @@
+"""From a request and the training rows to the rows that are learnt from."""
+
+import numpy as np
+
+from models.arrays import Array
+from models.classifiers.images import OfBag
+from models.cleaning import auto, pca_srp
+from models.cleaning.base import Cleaner
+from models.cleaning.options import Cleaning
+from models.errors import InputError
+from models.preparation import Prepared
+from models.shards import Flaw, Map, Shards
+
+METHODS = {"auto": auto.fit, "pca-srp": pca_srp.fit}
+USUAL_LOOK = 0.4
+
+
+def fit_cleaner(options: Cleaning, seed: int, rows: Prepared, map: Map, *, tells: bool = True) -> Cleaner:
+    """Without `tells`, whatever would only flag rows is left unfitted."""
+    return METHODS[options.method](options, seed, rows, map, tells)
+
+
+def removable(shards: Shards) -> Array:
+    """The flawed rows, but for the blank or blurred pictures of a class that simply looks so, such as background."""
+    flaws, y = shards.flawed, shards.y
+    going: Array = flaws == Flaw.COPY
+    for flaw in (Flaw.BLANK, Flaw.BLURRED):
+        for label in np.unique(y[flaws == flaw]):
+            own = (y == label) & (flaws == flaw)
+            going |= own & (own.sum() <= max(1, USUAL_LOOK * (y == label).sum()))
+    return going
+
+
+def clean_stage(options: Cleaning, seed: int, rows: Prepared, map: Map) -> Prepared:
+    if rows.columns or options.drop_suspect_labels:
+        judged = rows if rows.columns else rows.through(OfBag(field="mean"), ())
+        cleaner = fit_cleaner(options, seed, judged, map, tells=False)
+        kept, limits = np.concatenate(list(map(cleaner.kept, judged.shards.parts))), cleaner.limits
+    else:
+        kept, limits = np.ones(len(rows.shards), dtype=bool), None
+    if options.method == "auto":
+        kept &= ~removable(rows.shards)
+    if kept.sum() < 2:
+        raise InputError("Cleaning leaves fewer than two rows to learn from. Lower `selectivity`, or do not clean.")
+    rows = rows.where(kept).telling(removed=len(kept) - int(kept.sum()))
+    return rows.within(limits) if limits else rows

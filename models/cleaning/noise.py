@@ -1,0 +1,66 @@
+"""How likely a row is to be noise.
+
+For each kind of corruption, a logistic regression weighs the detectors to tell the table's rows from made-up ones.
+The share of the table that looks as bad as those do estimates how much of that noise there is. Every real table has
+a few such rows, its most unusual patients, so only the excess counts: a sound table then keeps all its rows.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from models.arrays import Array, roc_auc
+from models.classifiers.logistic import Logistic
+from models.shards import Shards
+
+FAKES = 500
+QUANTILES = np.array([0.3, 0.5, 0.7])
+USUAL_SHARE = 0.02
+CLEARLY_APART = 0.93  # in ROC-AUC. Below it, real rows pass for made-up ones, and the usual share is that much larger
+LEAST_WEIGHT = 0.05
+SEPARABLE, MOST_SHARE = 0.96, 0.2
+GROSS, BEYOND = 0.9, 2
+NOISY = 0.3
+"""The chance above which a row is called noise."""
+
+
+@dataclass(frozen=True)
+class NoiseModel:
+    weights: Array
+    bias: Array
+    excess: Array
+    """Per kind, the part of the rows that look like it which is beyond the usual."""
+    is_apart: Array
+    """Per kind, whether those rows stand clearly apart from the rest. Otherwise they are only ranked."""
+    gross: float
+    """The log odds of the first kind from which a row is noise even if it is the only one."""
+
+    @classmethod
+    def fit(cls, real: Array, fakes: list[Array]) -> "NoiseModel":
+        """From the detectors' measures of rows that they were not fitted on."""
+        centre, scale, found = np.median(real, axis=0), real.std(axis=0) + 1e-6, []
+        for fake in fakes:
+            both, is_fake = np.vstack([real, fake]), np.arange(len(real) + len(fake)) >= len(real)
+            linear = Logistic(C=1).fit(Shards.holding((both - centre) / scale, is_fake * 1), 2, 0, map)
+            weights = linear.weights @ (-1, 1) / scale
+            ours, theirs = real @ weights, fake @ weights
+            cuts = np.quantile(theirs, QUANTILES)
+            share = ((ours > cuts[:, None]).mean(axis=1) / (1 - QUANTILES)).min() + 0.002
+            apart = roc_auc(both @ weights, is_fake)
+            bias = linear.bias @ (-1, 1) - centre @ weights + np.log(2 * share)
+            excess = max(LEAST_WEIGHT, 1 - (USUAL_SHARE + max(0, CLEARLY_APART - apart)) / share)
+            is_apart = apart + share / 2 >= SEPARABLE  # real noise would cost the area only half its share
+            middle, far = np.quantile(ours, [0.5, 1 - USUAL_SHARE])
+            excess = excess if share <= MOST_SHARE or is_apart else min(excess, USUAL_SHARE / share)
+            found.append((weights, bias, excess, is_apart, max(cuts[0], middle + BEYOND * (far - middle)) + bias))
+        weights, bias, excess, is_apart, gross = map(np.array, zip(*found, strict=True))
+        return cls(weights.T, bias, excess, is_apart, gross[0])
+
+    def chance(self, measures: Array) -> tuple[Array, Array]:
+        """Of any kind of noise, and of the kinds that a row may be removed for."""
+        from scipy.special import expit
+
+        odds = measures @ self.weights + self.bias
+        chances = expit(odds) * self.excess
+        gross = (odds[:, 0] > self.gross) * (GROSS + (1 - GROSS) * chances[:, 0])
+        return np.maximum(chances.max(axis=1), gross), np.maximum((chances * self.is_apart).max(axis=1), gross)

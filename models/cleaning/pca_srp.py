@@ -1,0 +1,98 @@
+"""PCA-SRP: PCA of the transposed table, with each row scored by its loading on the first component.
+
+The paper's equation 2, taken literally, keeps two or three rows. This is what reproduces its counts: each row is
+standardised across its own raw columns, and the rows are the variables. Their loadings are Z v, where v is the first
+eigenvector of the columns-by-columns matrix Z'Z, so the table can stream.
+"""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from models.arrays import Array
+from models.cleaning.base import Cleaner, Verdicts
+from models.cleaning.options import Cleaning
+from models.moments import Moments
+from models.preparation import Prepared
+from models.shards import Map, Shard, Shards, in_one_task
+
+SELECTIVITY = 0.98
+RANDOM_RANGE = 0, 100
+TESTED_ROWS, TESTED_CELLS = 20_000, 5_000_000
+MOST_STREAMED_COLUMNS = 1000
+COMPONENTS = 10
+
+
+@dataclass(frozen=True)
+class PcaSrp(Cleaner):
+    mean: Array
+    """It stands in for a missing value."""
+    axis: Array
+    ratios: Array
+    """The first components' shares of the variance. The first is the paper's Sc_min."""
+    highest: float = 1
+    selectivity: float = SELECTIVITY
+    sc_test: float = 0
+
+    def loadings(self, x: Array) -> Array:
+        """As a share of the highest."""
+        loadings: Array = np.abs(_standardized(self.mean, x) @ self.axis) / self.highest
+        return loadings
+
+    def judge(self, shard: Shard) -> Verdicts:
+        loadings = self.loadings(shard.x)
+        verdicts = Verdicts((1 - loadings).clip(0, 1), loadings > self.selectivity)
+        reason = f"Its loading on the first component is not above {self.selectivity:.4g} of the highest."
+        verdicts.tell("low_loading", np.flatnonzero(~verdicts.kept), reason)
+        return verdicts
+
+
+def fit(options: Cleaning, seed: int, rows: Prepared, map: Map, tells: bool) -> PcaSrp:
+    shards = rows.shards
+    mean, sample = Moments.fit(shards, map).mean, shards.bounded(TESTED_ROWS, TESTED_CELLS, seed)
+    if len(mean) <= MOST_STREAMED_COLUMNS:
+        scatter = sum(map(partial(_scatter, mean), shards.parts))
+        variances, axes = np.linalg.eigh(scatter)
+        found = PcaSrp(mean, axes[:, -1], variances[::-1][:COMPONENTS] / (variances.sum() or 1))
+    else:
+        found = in_one_task(map, partial(_of_wide, mean), sample)
+    found = dataclasses.replace(found, highest=max(map(partial(_highest, found), shards.parts)) or 1)
+    sc_test = in_one_task(map, partial(_sc_test, found, seed), sample)
+    asked = sc_test if options.selectivity == "auto" else options.selectivity
+    return dataclasses.replace(found, selectivity=SELECTIVITY if asked is None else asked, sc_test=sc_test)
+
+
+def _standardized(mean: Array, x: Array) -> Array:
+    z = np.where(np.isnan(x), mean, x)
+    z -= z.mean(axis=1, keepdims=True)
+    z /= z.std(axis=1, keepdims=True) + 1e-300
+    return z
+
+
+def _scatter(mean: Array, shard: Shard) -> Array:
+    scatter: Array = (z := _standardized(mean, shard.x)).T @ z
+    return scatter
+
+
+def _of_wide(mean: Array, sample: Shards) -> PcaSrp:
+    _, singular, axes = np.linalg.svd(_standardized(mean, sample.rows()), full_matrices=False)
+    return PcaSrp(mean, axes[0], singular[:COMPONENTS] ** 2 / (np.square(singular).sum() or 1))
+
+
+def _highest(cleaner: PcaSrp, shard: Shard) -> float:
+    return float(cleaner.loadings(shard.x).max())
+
+
+def random_rows(count: int, columns: int, random: np.random.Generator) -> Array:
+    return random.uniform(*RANDOM_RANGE, (count, columns))
+
+
+def _sc_test(cleaner: PcaSrp, seed: int, sample: Shards) -> float:
+    """The selectivity that maximises the share of real rows kept times the share of random rows removed."""
+    real = np.sort(cleaner.loadings(sample.rows()))
+    fake = np.sort(cleaner.loadings(random_rows(1000, len(cleaner.mean), np.random.default_rng(seed))))
+    cuts = np.linspace(0, 1, 1000, endpoint=False)
+    product = (len(real) - real.searchsorted(cuts, "right")) * fake.searchsorted(cuts, "right")
+    return float(np.median(cuts[product == product.max()]))

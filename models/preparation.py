@@ -1,0 +1,68 @@
+"""Training rows on their way to the classifier, with the steps that any other row must then take too."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from models.arrays import Array
+from models.inputs.table_intake import Feature
+from models.shards import Map, Shards
+from models.steps.base import Step
+from models.steps.keep import Keep
+from models.steps.limits import Limits
+from models.steps.one_hot import OneHot
+from models.steps.standardize import Standardize
+
+
+@dataclass(frozen=True)
+class Prepared:
+    shards: Shards
+    columns: Sequence[Feature] = ()
+    """What the rows now hold. Pictures have none."""
+    steps: tuple[Step, ...] = ()
+    limits: Limits | None = None
+    """All that the steps apply to these columns."""
+    is_raw: bool = True
+    """Whether the columns are still the user's own."""
+    facts: dict[str, object] = field(default_factory=dict)
+    """What the stages have to tell, by their names."""
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def levels(self) -> Array:
+        """Of each category; 0 for a number."""
+        return np.array([len(column.categories) for column in self.columns], dtype=int)
+
+    def where(self, mask: Array) -> "Prepared":
+        return dataclasses.replace(self, shards=self.shards.where(mask))
+
+    def telling(self, **facts: object) -> "Prepared":
+        return dataclasses.replace(self, facts=self.facts | facts)
+
+    def through(self, step: Step, columns: Sequence[Feature]) -> "Prepared":
+        return dataclasses.replace(self._then(step), columns=columns, limits=None, is_raw=False)
+
+    def keeping(self, places: Sequence[int]) -> "Prepared":
+        columns, limits = [self.columns[place] for place in places], self.limits and self.limits.take(places)
+        return dataclasses.replace(self._then(Keep(columns=np.array(places))), columns=columns, limits=limits)
+
+    def within(self, limits: Limits) -> "Prepared":
+        return dataclasses.replace(self._then(limits), limits=limits.within(self.limits or limits))
+
+    def one_hot(self) -> "Prepared":
+        return self.through(OneHot(levels=self.levels.tolist()), ()) if self.levels.any() else self
+
+    def standardized(self, map: Map) -> "Prepared":
+        rows = self.one_hot()
+        return rows.through(Standardize.fit(rows.shards, map), ())
+
+    def _then(self, step: Step) -> "Prepared":
+        return dataclasses.replace(self, shards=self.shards.through(step), steps=(*self.steps, step))
+
+
+Stage = Callable[[Prepared, Map], Prepared]

@@ -1,0 +1,58 @@
+"""How a table's training rows were spread, column by column, as counts. It holds no row."""
+
+from functools import cached_property
+
+import numpy as np
+
+from models.arrays import Array
+from models.bins import cut, placed
+from models.inputs.table_intake import TableIntake
+from models.parts import Part
+
+BINS = 10
+
+
+class Reference(Part):
+    """A column's bins lie between its edges, and its last is for missing values.
+
+    A category has a bin for each level, after one for the unseen.
+    """
+
+    edges: list[list[float]]
+    counts: list[list[int]]
+    typical: list[list[float]]
+    """A value for each bin but the last."""
+
+    @classmethod
+    def of(cls, intake: TableIntake, x: Array) -> "Reference":
+        edges, typical = [], []
+        for column, values in zip(intake.columns, x.T, strict=True):
+            if column.categories:
+                levels = np.arange(-1.0, len(column.categories))
+                own, middles = levels[1:] - 0.5, levels
+            else:
+                own, middles = cut(values, BINS)
+            edges.append(own.tolist())
+            typical.append(middles.tolist())
+        empty = cls(edges=edges, counts=[], typical=typical)
+        return cls(edges=edges, counts=[each.tolist() for each in empty.by_column(empty.count(x))], typical=typical)
+
+    @cached_property
+    def _edges(self) -> list[Array]:
+        return [np.array(edges) for edges in self.edges]
+
+    def count(self, x: Array) -> Array:
+        """The rows in each bin, one column after another."""
+        found = zip(self._edges, x.T, strict=True)
+        return np.concatenate([np.bincount(placed(values, edges), minlength=len(edges) + 2) for edges, values in found])
+
+    def by_column(self, counts: Array) -> list[Array]:
+        return np.split(counts, np.cumsum([len(edges) + 2 for edges in self.edges])[:-1])
+
+    def strangers(self, rows: int) -> Array:
+        """Made-up rows, whose columns each follow the training rows' and are independent: a Latin hypercube."""
+        random, shares, columns = np.random.default_rng(0), (np.arange(rows) + 0.5) / rows, []
+        for counts, typical in zip(self.counts, self.typical, strict=True):
+            bins = (np.cumsum(counts) / sum(counts)).searchsorted(random.permutation(shares))
+            columns.append(np.r_[typical, np.nan][bins])
+        return np.column_stack(columns)

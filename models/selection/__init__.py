@@ -1,0 +1,1 @@
+"""Ranking columns, and keeping the best."""

@@ -1,0 +1,47 @@
+"""What a selection is worth: an SVM's scores without it and with it, when each fold makes its own."""
+
+import operator
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from models.arrays import softmax
+from models.evaluation.folds import assign_folds
+from models.evaluation.metrics import headline
+from models.fronts import Front
+from models.selection.fitting import JUDGE, MOST_CELLS
+from models.shards import Map, Shards
+from models.training import try_fold
+
+FOLDS = 5
+MOST_ROWS = 20_000
+SCORES = ("accuracy", "balanced_accuracy", "roc_auc", "precision", "sensitivity", "f1")
+
+
+@dataclass(frozen=True)
+class Assessment:
+    before: dict[str, float | None]
+    after: dict[str, float | None]
+    stability: dict[str, float]
+    """The share of the folds that kept each column."""
+
+
+def assess(
+    before: Front, after: Front, shards: Shards, classes: int, positive: int | None, seed: int, map: Map
+) -> Assessment:
+    sample = shards.sample(min(MOST_ROWS, max(1000, MOST_CELLS // before.intake.width)), seed)
+    folds = assign_folds(y := sample.y, sample.groups, FOLDS, seed)
+    masks, kept, found = [folds == fold for fold in np.unique(folds)], Counter[str](), []
+    tasks = [
+        partial(try_fold, front, classes, seed, [JUDGE], sample, mask) for front in (after, before) for mask in masks
+    ]
+    tried = map(operator.call, tasks)
+    for is_after in (True, False):
+        scores = np.empty((len(y), classes))
+        for mask in masks:
+            [scores[mask]], facts = next(tried)
+            kept.update(facts["selected"] if is_after else [])
+        found.append(headline(y, softmax(scores), positive, SCORES))
+    return Assessment(found[1], found[0], {name: count / len(masks) for name, count in kept.most_common()})

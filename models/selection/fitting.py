@@ -1,0 +1,83 @@
+"""From a request and the training rows to the columns that are kept."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+
+import numpy as np
+
+from models.arrays import Array, roc_auc
+from models.classifiers.svm import Svm
+from models.evaluation.folds import assign_folds
+from models.preparation import Prepared
+from models.selection.options import Selection
+from models.selection.ranking import Ranking, Table
+from models.shards import Map, Shards, in_one_task
+
+MOST_ROWS, MOST_CELLS = 10_000, 5_000_000
+MOST_WEIGHED = 300  # of more columns, mutual information picks those that the method sees
+FOLDS, JUDGED_ROWS = 3, 1200
+NEAR_ENOUGH = 0.003  # in ROC-AUC
+JUDGE = Svm().at(C=1, sharpness=1)
+
+
+@dataclass(frozen=True)
+class Selected:
+    ranking: Ranking
+    keep: int
+
+    @property
+    def places(self) -> list[int]:
+        return sorted(self.ranking.order[: self.keep].tolist())
+
+
+def select_stage(options: Selection, seed: int, rows: Prepared, map: Map) -> Prepared:
+    kept = rows.keeping(select(options, seed, rows, map).places)
+    return kept.telling(selected=kept.names)
+
+
+def select(options: Selection, seed: int, rows: Prepared, map: Map) -> Selected:
+    sample = rows.shards.bounded(MOST_ROWS, MOST_CELLS, seed)
+    return in_one_task(map, partial(_select, options, seed, rows.levels), sample)
+
+
+def _select(options: Selection, seed: int, levels: Array, sample: Shards) -> Selected:
+    table = Table(sample.rows(), sample.y, levels)
+    keep = options.keep if isinstance(options.keep, int) else _by_validation(options, table, sample.groups, seed)
+    return Selected(rank(options, table, keep := min(keep, len(levels)), seed), keep)
+
+
+def rank(options: Selection, table: Table, keep: int, seed: int) -> Ranking:
+    method: Callable[[Table, int, int], Ranking] = import_module(
+        f"{__package__}.{options.method.replace('-', '_')}"
+    ).rank
+    if len(table.levels) <= MOST_WEIGHED or options.method == "mutual-information":
+        return method(table, keep, seed)
+    seen, unseen = np.split((-table.information).argsort(kind="stable"), [MOST_WEIGHED])
+    found, importance = method(table.take(columns=seen), keep, seed), np.zeros(len(table.levels))
+    importance[seen] = found.importance
+    return dataclasses.replace(found, order=np.r_[seen[found.order], unseen], importance=importance)
+
+
+def _by_validation(options: Selection, table: Table, groups: Array, seed: int) -> int:
+    """The fewest columns with which an SVM does about as well as with any number, on rows that did not rank them."""
+    columns, folds = len(table.levels), assign_folds(table.y, groups, FOLDS, seed)
+    counts = np.unique(np.geomspace(1, columns, min(14, 2 * columns)).round().astype(int))
+    scores, random = np.zeros((len(counts), len(table.y), table.classes)), np.random.default_rng(seed)
+    for fold in np.unique(folds) if folds.any() else []:
+        order, learnt = rank(options, table.take(folds != fold), 2, seed).order, np.flatnonzero(folds != fold)
+        learnt = random.permutation(learnt)[:JUDGED_ROWS]
+        for place, count in enumerate(counts):
+            z = table.z[:, np.isin(table.owner, order[:count])]
+            machine = JUDGE.fit(Shards.holding(z[learnt], table.y[learnt]), table.classes, seed, map)
+            scores[place, folds == fold] = machine.scores(z[folds == fold])
+    areas = np.array([_area(table.y, each) for each in scores])
+    return int(counts[np.argmax(areas >= areas.max() - NEAR_ENOUGH)])
+
+
+def _area(y: Array, scores: Array) -> float:
+    """Under the ROC curve, as a mean over the classes."""
+    leads, present = scores - scores.mean(axis=1, keepdims=True), np.unique(y)
+    return float(np.mean([roc_auc(leads[:, label], y == label) for label in present])) if len(present) > 1 else 0

@@ -1,0 +1,75 @@
+"""The fusion graph convolutional network. Importing this module imports torch.
+
+A GCN runs on each graph of the columns, and their embeddings are summed with learned weights. A row is read out as
+the sum of its values times those embeddings, and a small classifier predicts its label. A column's importance is the
+norm of its fused embedding. The weakest are dropped a few at a time, and the network is fine-tuned on the rest.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from models.arrays import Array
+from models.selection.graphs import MOST_ROWS, column_graphs
+from models.selection.ranking import Ranking, Table, eliminate
+
+EMBEDDING = 8
+FIRST_STEPS, LATER_STEPS, RATE = 60, 15, 0.02
+# Without a price on the norms they mean nothing: the classifier could undo any scale.
+NORM_PRICE, ISOLATED_PRICE, WEIGHT_PRICE, FUSION_PRICE = 0.7, 3, 0.15, 0.01
+
+
+class FusionGcn(nn.Module):
+    def __init__(self, graphs: Array, owner: Array, classes: int, random: torch.Generator) -> None:
+        def learned(scale: float, *shape: int) -> nn.Parameter:
+            return nn.Parameter(scale * torch.randn(shape, generator=random))
+
+        super().__init__()
+        looped = graphs + np.eye(graphs.shape[1])
+        degree = looped.sum(axis=2, keepdims=True) ** -0.5
+        self.adjacency = torch.tensor(degree * looped * degree.mT, dtype=torch.float32)
+        self.owner = torch.from_numpy(owner)
+        self.own = learned(0.01, len(owner), EMBEDDING)  # a category has one for each level
+        self.convolution, self.fusion = learned(0.1, len(graphs), EMBEDDING, EMBEDDING), learned(0, len(graphs))
+        self.direct, self.bent = (learned(EMBEDDING**-0.5, EMBEDDING, classes) for _ in range(2))
+        self.bend, self.bias = learned(0, EMBEDDING), learned(0, classes)
+
+    def by_column(self, values: Tensor) -> Tensor:
+        return values.new_zeros(self.adjacency.shape[1], *values.shape[1:]).index_add(0, self.owner, values)
+
+    def embeddings(self) -> Tensor:
+        heard = torch.tanh(self.adjacency @ self.by_column(self.own) @ self.convolution)
+        return self.own + (self.fusion.softmax(0)[:, None, None] * heard).sum(0)[self.owner]  # with a skip connection
+
+    def forward(self, x: Tensor, used: Tensor) -> tuple[Tensor, Tensor]:
+        """The rows' scores, and the columns' norms."""
+        embeddings = self.embeddings() * used
+        rows, norms = x @ embeddings, (self.by_column(embeddings.square().sum(1)) + 1e-6).sqrt()
+        return rows @ self.direct + (rows + self.bend).relu() @ self.bent + self.bias, norms
+
+
+def rank(table: Table, keep: int, seed: int) -> Ranking:
+    graphs, rows = column_graphs(table), len(table.y)
+    network = FusionGcn(
+        np.stack(list(graphs.values())), table.owner, table.classes, torch.Generator().manual_seed(seed)
+    )
+    optimizer, columns = torch.optim.Adam(network.parameters(), RATE, fused=True), len(table.levels)
+    x, y = torch.tensor(table.z, dtype=torch.float32), torch.tensor(table.y, dtype=torch.long)
+    # The adaptive group lasso: a column pays more if by itself it tells no more than chance would,
+    # and more again if its edges too are no stronger than chance would make them.
+    is_isolated = graphs["pearson"].max(axis=1) < np.sqrt((4 * np.log(columns) + 2) / min(rows, MOST_ROWS))
+    prices = torch.tensor(NORM_PRICE * (1 + table.doubt * (1 + ISOLATED_PRICE * is_isolated)), dtype=torch.float32)
+
+    def weigh(left: Array) -> Array:
+        used = torch.from_numpy(np.isin(table.owner, left))[:, None]
+        for _ in range(FIRST_STEPS if len(left) == columns else LATER_STEPS):
+            scores, norms = network(x, used)
+            penalty = prices @ norms + WEIGHT_PRICE * (network.direct.square().sum() + network.bent.square().sum())
+            loss = nn.functional.cross_entropy(scores, y) + penalty / rows**0.5
+            optimizer.zero_grad()
+            (loss + FUSION_PRICE * network.fusion.square().sum()).backward()
+            optimizer.step()
+        return np.asarray(norms.detach())[left]
+
+    order, importance = eliminate(columns, keep, weigh)
+    return Ranking(order, importance, dict(zip(graphs, network.fusion.softmax(0).tolist(), strict=True)))

@@ -1,0 +1,45 @@
+"""Storing what is left of a dataset once a job has taken rows, cells or columns out of it."""
+
+import numpy as np
+from upath import UPath
+
+from models.arrays import Array
+from models.files import read_array, write_array
+from models.inputs.description import Lineage, TableDescription
+from models.inputs.profile import ColumnProfiler
+from workers.datasets.base import ROOT_ROWS, read_frame
+from workers.datasets.table import part_path
+from workers.datasets.table_upload import publish_table
+
+
+def root_rows(folder: UPath, count: int) -> Array | None:
+    """Which of the root's `count` rows a dataset has, unless it has all."""
+    return np.unpackbits(read_array(path), count=count).view(bool) if (path := folder / ROOT_ROWS).exists() else None
+
+
+def carry_rows(source: UPath, target: UPath, count: int, kept: Array | None = None) -> None:
+    """`kept` are those of the source's rows that the target has, unless it has all."""
+    rows = root_rows(source, count)
+    if rows is not None and kept is not None:
+        rows[rows] = kept
+    if (rows := kept if rows is None else rows) is not None:
+        write_array(target / ROOT_ROWS, np.packbits(rows))
+
+
+def describe_parts(source: TableDescription, lineage: Lineage, folder: UPath) -> TableDescription:
+    """Of the parts that a job wrote, one for each of the source's. Columns keep their types."""
+    # A reduced table's label may be typed as a category and still be a measurement.
+    types = {each.name: None if each.type == "category" and not each.values else each.type for each in source.columns}
+    profilers, sizes = list[ColumnProfiler](), list[int]()
+    for path in (part_path(folder, number) for number in range(len(source.parts))):
+        if not len(frame := read_frame(path)):
+            path.unlink()
+            continue
+        if path != (place := part_path(folder, len(sizes))):
+            path.rename(place)
+        profilers = profilers or [ColumnProfiler(name, types[name]) for name in frame.columns]
+        for profiler, cells in zip(profilers, frame, strict=True):
+            profiler.add(cells, np.arange(len(frame)) + sum(sizes) + 2)
+        sizes.append(len(frame))
+    facts = {"lineage": lineage, "rows": sum(sizes), "parts": sizes, "columns": [each.finish() for each in profilers]}
+    return publish_table(source.model_copy(update=facts), folder, None, [])

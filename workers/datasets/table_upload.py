@@ -1,0 +1,93 @@
+"""From an upload to a stored table."""
+
+import hashlib
+import itertools
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+from upath import UPath
+
+from models.evaluation.leaks import Leaks, rare_classes
+from models.inputs import findings
+from models.inputs.delimited import DelimitedFile
+from models.inputs.description import Finding, TableDescription
+from models.inputs.labels import Labelling
+from models.inputs.names import match_columns
+from models.inputs.profile import ColumnProfiler
+from models.inputs.table_formats import as_text
+from models.inputs.table_intake import TableIntake
+from models.inputs.table_plan import as_feature, identify_rows, usable
+from workers.datasets.base import write_description, write_frame
+from workers.datasets.table import StoredTable, part_path
+from workers.jobs.read_dataset import DatasetOptions
+
+MOST_OF_A_KIND = 100
+
+
+def store_table(name: str, upload: UPath, options: DatasetOptions, folder: UPath) -> TableDescription:
+    profilers: list[ColumnProfiler] = []
+    parts: list[int] = []
+    # Hashing and writing release the interpreter, so another core does them while this one parses.
+    with (
+        upload.open("rb") as stream,
+        as_text(name, stream, options, options.sheet) as text,
+        ThreadPoolExecutor(2) as beside,
+    ):
+        file, digest = DelimitedFile(text.stream, name, text.options), beside.submit(_digest, upload)
+        written: list[Future[None]] = []
+        for block in file.blocks():
+            if not profilers:
+                names = block.frame.columns
+                asked = dict(zip(match_columns(list(options.types), names, name), options.types.values(), strict=True))
+                profilers = [ColumnProfiler(each, asked.get(each), text.types.get(each)) for each in names]
+            for earlier in written[-2:-1]:
+                earlier.result()
+            written.append(beside.submit(write_frame, part_path(folder, len(parts)), block.frame))
+            parts.append(len(block.frame))
+            for profiler, texts in zip(profilers, block.frame, strict=True):
+                profiler.add(texts, block.lines)
+            file.numeric = {
+                each: kind for each, own in zip(names, profilers, strict=True) if (kind := own.numeric_type())
+            }
+        for each in written:
+            each.result()
+    columns = [profiler.finish() for profiler in profilers]
+    table = TableDescription(
+        file=name, rows=sum(parts), data_hash=digest.result(), findings=[], columns=columns, parts=parts
+    )
+    titles = [Finding(kind="title", message=f"Skipped {file.dialect.titles} line(s) above the table.")]
+    return publish_table(table, folder, options.label, titles if file.dialect.titles else [])
+
+
+def _digest(upload: UPath) -> str:
+    with upload.open("rb") as stream:
+        return str(hashlib.file_digest(stream, "sha256").hexdigest())  # type: ignore[call-overload]
+
+
+def publish_table(table: TableDescription, folder: UPath, label: str | None, notes: list[Finding]) -> TableDescription:
+    """Adds the findings, and stores the description."""
+    found = itertools.chain(findings.of_columns(table.columns, table.rows), _of_rows(StoredTable(folder, table), label))
+    counts = Counter[str]()
+    for finding in found:
+        counts[finding.kind] += 1
+        notes = [*notes, finding] if counts[finding.kind] <= MOST_OF_A_KIND else notes
+    write_description(folder, table := table.model_copy(update={"findings": notes}))
+    return table
+
+
+def _of_rows(data: StoredTable, label: str | None) -> Iterator[Finding]:
+    table = data.description
+    label = label and table.find([label])[0].name
+    if not (used := usable(table, [label or ""])):
+        return
+    intake, frame = TableIntake(columns=[as_feature(column, []) for column in used]), data.glance()
+    x = intake.read_frame(frame, table.file)
+    x[np.isinf(x)] = np.nan
+    yield from findings.of_values(x, intake.columns, table.rows, identify_rows(used, table.rows))
+    if label:
+        sizes = (labelling := Labelling({})).sizes(data.label_counts(label))
+        y = labelling.encode(frame[label].cast(str), list(sizes))
+        yield from rare_classes(sizes)
+        yield from Leaks.find(x[y >= 0], y[y >= 0], intake.columns).findings()
