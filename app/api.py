@@ -10,7 +10,8 @@ from starlette.exceptions import HTTPException
 
 from app.errors import MEDIA_TYPE, Problem, invalid
 from app.gateway import STATIC
-from app.routes import datasets, jobs, keys, models, operations
+from app.protocols import cds_hooks, fhir, hl7v2, open_inference
+from app.routes import audit, datasets, jobs, keys, mappings, models, operations, webhooks
 from app.routes.predictions_schema import PATHS, Predictions, Transformed
 from app.service import Service
 
@@ -22,6 +23,8 @@ _PROBLEM = {
     "description": "What went wrong, and the way out.",
     "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/ProblemDetails"}}},
 }
+_OWN_ERROR = {"description": "What went wrong, in this protocol's own shape."}
+OWN_SHAPES = ("/v2", "/fhir", "/cds-services", "/hl7")
 
 
 def create_api(service: Service) -> FastAPI:
@@ -38,7 +41,20 @@ def create_api(service: Service) -> FastAPI:
         exception_handlers=dict.fromkeys([Exception, HTTPException, RequestValidationError], _raise_problem),
     )
     api.state.service = service
-    for module in (datasets, jobs, models, keys, operations):
+    for module in (
+        datasets,
+        jobs,
+        models,
+        mappings,
+        fhir,
+        cds_hooks,
+        hl7v2,
+        open_inference,
+        keys,
+        webhooks,
+        audit,
+        operations,
+    ):
         api.include_router(module.router)
     generate = api.openapi
     api.openapi = lambda: api.openapi_schema or _complete(generate())  # type: ignore[method-assign]
@@ -64,8 +80,8 @@ def _complete(document: dict[str, Any]) -> dict[str, Any]:
         schemas |= schema.pop("$defs") | {model.__name__: schema}
     del schemas["HTTPValidationError"], schemas["ValidationError"]
     document["paths"] = PATHS | document["paths"]
-    for path in document["paths"].values():
-        for operation in path.values():
+    for path, methods in document["paths"].items():
+        for operation in methods.values():
             operation["responses"].pop("422", None)
-            operation["responses"]["default"] = _PROBLEM
+            operation["responses"]["default"] = _OWN_ERROR if path.startswith(OWN_SHAPES) else _PROBLEM
     return document

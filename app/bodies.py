@@ -42,12 +42,12 @@ async def chunks(receive: Receive, declared: bytes | str | None, limit: int) -> 
         more = message["more_body"]
 
 
-def parse_json(body: bytes) -> Any:
+def parse_json(body: bytes, status: int = 422) -> Any:
     try:
         return orjson.loads(body)
     except orjson.JSONDecodeError as error:
         raise Problem(
-            422, f"The body is not valid JSON, at line {error.lineno}, column {error.colno}: {error.msg}."
+            status, f"The body is not valid JSON, at line {error.lineno}, column {error.colno}: {error.msg}."
         ) from None
 
 

@@ -54,7 +54,7 @@ def as_problem(error: Exception, request_id: str) -> Problem:
     return Problem(500, f"Something went wrong. The server's log has the details, under request {request_id}.")
 
 
-def invalid(errors: Iterable[Mapping[str, Any]]) -> Problem:
+def invalid(errors: Iterable[Mapping[str, Any]], status: int = 422) -> Problem:
     """From pydantic's errors, which would otherwise repeat the input."""
     causes = []
     for error in errors:
@@ -62,11 +62,11 @@ def invalid(errors: Iterable[Mapping[str, Any]]) -> Problem:
         what = {"extra_forbidden": "is not a known field", "missing": "is required"}.get(error["type"])
         message = error["msg"].removeprefix("Value error, ")[:300]
         causes.append(f"`{place or 'body'}` {what}" if what else f"`{place or 'body'}`: {message}")
-    return Problem(422, "; ".join(causes[:10]) + ".")
+    return Problem(status, "; ".join(causes[:10]) + ".")
 
 
-def validated(model: type[Model], values: Mapping[str, Any]) -> Model:
+def validated(model: type[Model], values: Mapping[str, Any], status: int = 422) -> Model:
     try:
         return model.model_validate(values)
     except ValidationError as error:
-        raise invalid(error.errors()) from None
+        raise invalid(error.errors(), status) from None

@@ -4,6 +4,7 @@ import gc
 import signal
 import socket
 from contextlib import closing
+from typing import TYPE_CHECKING
 
 import uvicorn
 
@@ -13,6 +14,9 @@ from app.logs import LogWriter
 from app.service import Service
 from app.settings import Settings
 from workers.cluster import EmbeddedCluster
+
+if TYPE_CHECKING:
+    from app.protocols.cds_clients import CdsClients
 
 
 class _Server(uvicorn.Server):
@@ -25,13 +29,15 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def run_gateway(settings: Settings, admin_key: str, cluster: EmbeddedCluster, listener: socket.socket) -> None:
+def run_gateway(
+    settings: Settings, admin_key: str, cluster: EmbeddedCluster, listener: socket.socket, clients: "CdsClients | None"
+) -> None:
     # uvicorn raises the signal again once it has shut down, and SIGTERM's default would skip the clean-up.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with closing(LogWriter()) as log:
         service = Service(settings, admin_key, cluster)
         config = uvicorn.Config(
-            Gateway(service, create_api(service), log.write),
+            Gateway(service, create_api(service), log.write, clients),
             loop="uvloop",
             http="httptools",
             ws="none",

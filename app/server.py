@@ -6,11 +6,15 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from threading import Thread
+from typing import TYPE_CHECKING
 
 import filelock
 
 from app.settings import Settings
 from workers.cluster import SINGLE_THREADED, EmbeddedCluster
+
+if TYPE_CHECKING:
+    from app.protocols.cds_clients import CdsClients
 
 
 class CannotStart(Exception):
@@ -44,6 +48,7 @@ def serve(settings: Settings, beside: Callable[[str, str], None] | None = None) 
             Vocabulary.read(settings.vocabulary)
         except ValueError as error:
             raise CannotStart(f"MICROTOME_VOCABULARY cannot be read: {error}") from None
+        clients = _cds_clients(settings)
         key, is_new = admin_key(settings)
         host = f"[{settings.host}]" if listener.family == socket.AF_INET6 else settings.host
         url = f"http://{host}:{listener.getsockname()[1]}"
@@ -54,7 +59,20 @@ def serve(settings: Settings, beside: Callable[[str, str], None] | None = None) 
         if beside:
             Thread(target=beside, args=(url, key), daemon=True).start()
         with suppress(KeyboardInterrupt):
-            run_gateway(settings, key, cluster, listener)
+            run_gateway(settings, key, cluster, listener, clients)
+
+
+def _cds_clients(settings: Settings) -> "CdsClients | None":
+    if settings.cds_clients is None:
+        return None
+    from app.protocols.cds_clients import CdsClients
+
+    if settings.public_url is None:  # a request's Host header would let a token for another service in
+        raise CannotStart("MICROTOME_CDS_CLIENTS needs MICROTOME_PUBLIC_URL, which a JWT's `aud` is checked against.")
+    try:
+        return CdsClients(settings.cds_clients, settings.public_url)
+    except ValueError as error:
+        raise CannotStart(f"MICROTOME_CDS_CLIENTS cannot be read: {error}") from None
 
 
 def _listen(settings: Settings) -> socket.socket:

@@ -10,15 +10,17 @@ from typing import Concatenate, ParamSpec, TypeVar
 from sqlalchemy import Connection
 from upath import UPath
 
+from app.audit import Audit
 from app.catalog import jobs, tables
 from app.catalog.database import Database, Record
+from app.courier import Courier
 from app.dispatcher import Dispatcher
 from app.errors import Problem
 from app.recorder import Recorder
+from app.serving.admission import Admission
 from app.serving.cache import ModelCache
 from app.serving.directory import Directory
 from app.serving.predictors import load_predictor
-from app.serving.threads import Threads
 from app.settings import CORES, Settings
 from models.explanation.keywords import Vocabulary
 from workers.cluster import EmbeddedCluster
@@ -39,7 +41,9 @@ class Service:
         self.store = Store(UPath(settings.store_url or folder / "store").resolve())
         self.recorder = Recorder(self.database)
         self.models = ModelCache(settings.model_cache_mb << 20, partial(load_predictor, self.recorder))
-        self.threads = Threads(2 * CORES, settings.max_queued)  # so an image is decoded by the time a stream is free
+        # Two threads a core, so that an image is decoded by the time a stream is free.
+        self.admission = Admission(2 * CORES, settings.max_queued, settings.max_predict_mb << 20)
+        self.audit = Audit(self.database, settings.audit_days)
         self.directory = Directory(self.database, self.store, self.models, admin_key, settings.catalog_grace_seconds)
         self.dispatcher = Dispatcher(self.database, self.store, cluster, settings, self._from_dispatcher)
         self.vocabulary = Vocabulary.read(settings.vocabulary)
@@ -54,13 +58,21 @@ class Service:
         self._remove_broken_uploads()
         await self.directory.refresh()
         self.dispatcher.start()
-        chores = [asyncio.create_task(each) for each in (self.directory.poll(), self._preload(), self.recorder.run())]
+        work = (
+            self.directory.poll(),
+            self._preload(),
+            self.recorder.run(),
+            self.audit.run(),
+            Courier(self.database).run(),
+        )
+        chores = [asyncio.create_task(each) for each in work]
         try:
             yield
         finally:
             for chore in chores:
                 chore.cancel()
-            self.threads.close()
+            self.admission.close()
+            await self.audit.flush()
             await asyncio.to_thread(self.recorder.flush)
             await asyncio.to_thread(self.dispatcher.stop)
             self.database.close()

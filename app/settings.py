@@ -28,6 +28,9 @@ class Settings(BaseSettings):
     max_predict_mb: int = Field(64, ge=1)
     max_queued: int = Field(128 * CORES, ge=1)
     catalog_grace_seconds: float = Field(900, gt=0)
+    audit_days: float = Field(6 * 366, gt=0)
+    cds_clients: FilePath | None = None
+    public_url: str | None = Field(None, pattern=r"^https?://\S+$")
 
     @field_validator("data_dir", "backbones_dir", "import_root")
     @classmethod

@@ -21,7 +21,7 @@ SUITES = (
     "svms",
     "auto",
     "large",
-    "batches",
+    "records",
 )
 
 

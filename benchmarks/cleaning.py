@@ -97,7 +97,7 @@ def papers_tables(service: microtome.Microtome) -> str:
         "`pca-srp`, on every real row",
         "`auto`, on every real row",
     ]
-    return f"## PCA-SRP at 0.98 with a tenth more random rows: the network without and with cleaning\n\n{table(header, rows)}"
+    return f"## PCA-SRP at 0.98 with a tenth more random rows: accuracy without and with it\n\n{table(header, rows)}"
 
 
 def run() -> Findings:

@@ -89,11 +89,14 @@ class Microtome:
         workload: Workload,
         encode: Callable[[Any], dict[str, Any]],
         tolerance: float,
+        route: str = "/v1/models/{}/predict",
     ) -> Contender:
         def probabilities(answer: Any) -> list[float]:
+            if "outputs" in answer:  # in the order of the classes' names
+                return [answer["outputs"][0]["data"][sorted(workload.classes).index(name)] for name in workload.classes]
             return [answer["predictions"][0]["probabilities"][name] for name in workload.classes]
 
-        url = f"{self.server.url}/v1/models/{model}/predict"
+        url = self.server.url + route.format(model)
         requests = [httpx.Request("POST", url, **encode(item)) for item in workload.inputs]
         for request in requests:
             request.headers["Authorization"] = self.client.headers["Authorization"]

@@ -90,7 +90,7 @@ def run() -> Findings:
             "## Selection among three shuffled copies of each column: useless columns kept, and accuracy\n\n"
             + table(["Method", f"Mean of {len(TABLES)} tables", "Mean of the last 7", "Median"], rows)
             + f"\n\n`gcn` keeps over 3% in: {each or 'none'}.",
-            f"## `gcn`: an SVM's accuracy before and after\n\n{table(['Table', 'The paper', 'Ours', 'Columns kept'], paper)}",
+            f"## `gcn`: accuracy before and after\n\n{table(['Table', 'The paper', 'Ours', 'Columns kept'], paper)}",
         ],
         [
             Target("`gcn`, useless columns kept", means[0, 0], "at most", 0.03, "{:.1%}"),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import joblib
+import numpy as np
 from safetensors import safe_open
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_breast_cancer
@@ -18,6 +19,7 @@ from benchmarks.paths import PNGS, RESNET, SVM
 from benchmarks.peers import resnet, svm
 
 TABLE = load_breast_cancer()
+MANY = 10_000
 
 logger = logging.getLogger(__name__)
 
@@ -37,8 +39,8 @@ class Workload:
     round_seconds: int
 
 
-def table_workloads() -> tuple[Workload, Workload]:
-    """Single rows from many clients, and from one."""
+def table_workloads() -> tuple[Workload, Workload, Workload]:
+    """Single rows from many clients and from one, and many rows from one."""
     pipeline = make_pipeline(StandardScaler(), CalibratedClassifierCV(SVC(), ensemble=False))
     joblib.dump(pipeline.fit(TABLE.data, TABLE.target), SVM)
     rows = TABLE.data[::18].tolist()
@@ -47,14 +49,25 @@ def table_workloads() -> tuple[Workload, Workload]:
         title=f"One-row SVM requests, {len(TABLE.feature_names)} columns",
         model="svm",
         classes=TABLE.target_names.tolist(),
-        inputs=rows,
+        inputs=[[row] for row in rows],
         expected=svm.Model().predict(rows),
         clients=16,
         warm_up_seconds=1,
         trial_seconds=2,
         round_seconds=4,
     )
-    return busy, replace(busy, name="lone rows", clients=1, trial_seconds=1, round_seconds=2)
+    lone, many = (
+        replace(busy, name="lone rows", clients=1, trial_seconds=1, round_seconds=2),
+        np.resize(TABLE.data, (MANY, len(rows[0]))),
+    )
+    title = f"SVM requests of {MANY:,} rows"
+    return (
+        busy,
+        lone,
+        replace(
+            lone, name="many rows", title=title, inputs=[many.tolist()], expected=busy.expected[:1], round_seconds=4
+        ),
+    )
 
 
 def image_workload() -> Workload:

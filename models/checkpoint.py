@@ -106,6 +106,9 @@ class Checkpoint(Part):
             "calibrated": pipeline.calibration is not None,
             "at_chance": pipeline.at_chance,
             "label": self.training.label if self.training else None,
+            "medians": pipeline.reference.medians(pipeline.intake)
+            if pipeline.reference and pipeline.intake.kind == "table"
+            else {},
         }
 
 

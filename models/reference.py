@@ -49,6 +49,15 @@ class Reference(Part):
     def by_column(self, counts: Array) -> list[Array]:
         return np.split(counts, np.cumsum([len(edges) + 2 for edges in self.edges])[:-1])
 
+    def medians(self, intake: TableIntake) -> dict[str, float]:
+        """Of the columns of numbers, roughly."""
+        found = zip(intake.columns, self.counts, self.typical, strict=True)
+        return {
+            column.name: typical[np.cumsum(counts[:-1]).searchsorted(sum(counts[:-1]) / 2)]
+            for column, counts, typical in found
+            if not column.categories
+        }
+
     def strangers(self, rows: int) -> Array:
         """Made-up rows, whose columns each follow the training rows' and are independent: a Latin hypercube."""
         random, shares, columns = np.random.default_rng(0), (np.arange(rows) + 0.5) / rows, []

@@ -54,7 +54,7 @@ def _begin(connection: Connection) -> None:
 
 
 def announce(db: Connection) -> None:
-    """Tell every gateway to read the keys, versions and aliases again."""
+    """Tell every gateway to read the keys, versions, aliases and mappings again."""
     db.execute(update(revision).values(number=revision.c.number + 1))
 
 

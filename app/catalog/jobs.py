@@ -6,10 +6,12 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, insert, select, update
 
-from app.catalog import datasets, versions
+from app.catalog import datasets, versions, webhooks
 from app.catalog.database import Record
-from app.catalog.tables import jobs
+from app.catalog.tables import audit, jobs
+from app.catalog.versions import LIVE
 from app.errors import Problem, problem_body
+from workers.jobs import SUBMITTED
 from workers.jobs.base import Job, Outcome
 
 ACTIVE = ("queued", "running")
@@ -18,11 +20,11 @@ MOST_LOSSES = 5
 MOST_WAITING = 10_000
 
 
-def add(db: Connection, id: str, request: Job, **values: Any) -> Record:
+def add(db: Connection, id: str, request: Job, key: str, **values: Any) -> Record:
     waiting = select(jobs.c.id).where(jobs.c.state == "queued").offset(MOST_WAITING - 1).limit(1)
     if db.scalar(waiting):
         raise Problem(503, f"{MOST_WAITING:,} jobs are queued, the limit. Try again later.")
-    row = {"id": id, "kind": request.kind, "state": "queued", "request": request.model_dump(mode="json")}
+    row = {"id": id, "kind": request.kind, "key": key, "state": "queued", "request": request.model_dump(mode="json")}
     return db.execute(insert(jobs).values(row | values).returning(jobs)).one()
 
 
@@ -73,7 +75,12 @@ def requeue(db: Connection, condition: ColumnElement[bool], *, lost: bool) -> Co
 
 def _end(db: Connection, condition: ColumnElement[bool], state: str, **values: Any) -> Record | None:
     ended = update(jobs).where(condition).values(state=state, ended_at=time.time(), owner=None, **values)
-    return db.execute(ended.returning(jobs)).first()
+    if job := db.execute(ended.returning(jobs)).first():
+        facts = {"key": job.key, "job": job.id, "dataset": job.dataset, "model": job.model, "version": job.version}
+        db.execute(insert(audit).values(action=f"job {state}", **facts))
+        if any(job.kind == each.kind for each in SUBMITTED):
+            webhooks.announce_end(db, job)
+    return job
 
 
 def publish(db: Connection, id: str, attempt: int, outcome: Outcome) -> bool:
@@ -83,7 +90,15 @@ def publish(db: Connection, id: str, attempt: int, outcome: Outcome) -> bool:
         return False
     result = outcome.result | ({"model": job.model, "version": job.version} if job.model else {})
     if outcome.version:
-        result |= {"model": outcome.version.model, "version": versions.add(db, outcome.version, id, attempt)}
+        made, (number, held_back) = outcome.version, versions.add(db, outcome.version, id, attempt)
+        result |= {"model": made.model, "version": number}
+        result |= {"warnings": [*result.get("warnings", []), held_back]} if held_back else {}
+        facts = {"key": job.key, "job": id, "dataset": job.dataset, "model": made.model, "version": number}
+        db.execute(
+            insert(audit).values(
+                action="version added", target=LIVE if made.promote and not held_back else None, **facts
+            )
+        )
     if outcome.dataset:
         if job.dataset:
             datasets.add(db, id, f"{datasets.get(db, job.dataset).name} ({job.kind})", parent=job.dataset)

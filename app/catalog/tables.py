@@ -9,6 +9,7 @@ from sqlalchemy import (
     Double,
     ForeignKey,
     ForeignKeyConstraint,
+    Index,
     Integer,
     LargeBinary,
     MetaData,
@@ -66,6 +67,7 @@ jobs = _listed(
     Column("dataset", String, index=True),
     Column("model", String),  # with `version`: the model that the job uses, pinned on submission
     Column("version", Integer),
+    Column("key", String),  # that submitted it
     Column("idempotency_key", String, unique=True),
     Column("attempt", Integer, nullable=False, default=0),
     Column("losses", Integer, nullable=False, default=0),
@@ -107,7 +109,7 @@ aliases = Table(
     ForeignKeyConstraint(["model", "version"], ["versions.model", "versions.version"]),
 )
 
-# One row, counted up by every change to keys, versions or aliases: all that a gateway has to poll.
+# One row, counted up by every change to keys, versions, aliases or mappings: all that a gateway has to poll.
 revision = Table("revision", metadata, Column("number", Integer, primary_key=True, autoincrement=False))
 
 drift = Table(
@@ -118,3 +120,33 @@ drift = Table(
     Column("minute", Integer, primary_key=True, index=True),
     Column("counts", LargeBinary, nullable=False),
 )
+
+mappings = Table(
+    "mappings", metadata, Column("model", String, primary_key=True), Column("mapping", JSON, nullable=False)
+)
+
+webhooks = _listed(
+    "webhooks",
+    Column("id", String, nullable=False, unique=True),
+    Column("url", String, nullable=False),
+    Column("secret", String, nullable=False),
+)
+
+deliveries = _listed(
+    "deliveries",
+    Column("id", String, nullable=False, unique=True),
+    Column("webhook", String, nullable=False, index=True),
+    Column("event", JSON, nullable=False),
+    Column("state", String, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("due_at", Double, index=True),  # null once it is delivered, or given up
+    Column("error", String),
+)
+
+audit = _listed(
+    "audit",
+    Column("action", String, nullable=False),
+    *(Column(name, String) for name in ("key", "dataset", "model", "job", "target", "request_id")),
+    *(Column(name, Integer) for name in ("status", "version", "count")),
+)
+Index("ix_audit_created_at", audit.c.created_at)

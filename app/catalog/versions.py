@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, delete, func, insert, select, update
 
+from app.catalog import mappings
 from app.catalog.database import Record, announce
 from app.catalog.tables import aliases, drift, models, versions
 from app.errors import Problem
@@ -16,17 +17,22 @@ def no_such_model(ref: str, status: int = 404) -> Problem:
     return Problem(status, f"There is no model {ref[:140]!r}. `GET /v1/models` lists names, versions and aliases.")
 
 
-def add(db: Connection, new: NewVersion, job: str, attempt: int) -> int:
+def add(db: Connection, new: NewVersion, job: str, attempt: int) -> tuple[int, str | None]:
+    """Gives its number, and a warning if the model's mapping does not cover it. Then it is not promoted."""
     name = new.model
     counted = update(models).where(models.c.name == name).values(last_version=models.c.last_version + 1)
     version: int | None = db.scalar(counted.returning(models.c.last_version))
     if version is None:
         db.execute(insert(models).values(name=name, last_version=(version := 1)))
     db.execute(insert(versions).values(model=name, version=version, job=job, attempt=attempt, page=new.page))
-    if new.promote or LIVE not in aliases_of(db, name):
+    gaps = " ".join(mappings.gaps(db, name, new.page))
+    if (new.promote and not gaps) or LIVE not in aliases_of(db, name):
         point(db, name, LIVE, version)
     announce(db)
-    return version
+    return (
+        version,
+        f"Version {version} is not live, and cannot be until the model's mapping covers it. {gaps}" if gaps else None,
+    )
 
 
 def resolve(db: Connection, ref: str, status: int = 404) -> Record:
@@ -59,6 +65,15 @@ def point(db: Connection, name: str, alias: str, version: int) -> None:
     announce(db)
 
 
+def move_alias(db: Connection, name: str, alias: str, version: int) -> None:
+    row = resolve(db, f"{name}@{version}")
+    if alias == LIVE and (gaps := mappings.gaps(db, name, row.page)):
+        raise Problem(
+            409, f"The model's mapping does not cover version {version}. Save one that does first. {' '.join(gaps)}"
+        )
+    point(db, name, alias, version)
+
+
 def remove_alias(db: Connection, name: str, alias: str) -> None:
     resolve(db, f"{name}@{alias}")
     if alias == LIVE:
@@ -74,6 +89,8 @@ def remove(db: Connection, ref: str) -> Sequence[Record]:
     if aliases_of(db, row.model)[LIVE] in doomed and doomed != numbers_of(db, row.model):
         raise Problem(409, f"Version {row.version} is live. Move the `live` alias to another version first.")
     announce(db)
+    if doomed == numbers_of(db, row.model):
+        mappings.put(db, row.model, None)
     db.execute(delete(aliases).where(aliases.c.model == row.model, aliases.c.version.in_(doomed)))
     db.execute(delete(drift).where(drift.c.model == row.model, drift.c.version.in_(doomed)))
     gone = delete(versions).where(versions.c.model == row.model, versions.c.version.in_(doomed))

@@ -49,6 +49,16 @@ def new_router(tag: str) -> APIRouter:
     return APIRouter(tags=[tag], route_class=_Route)
 
 
+def note(request: Request, **facts: object) -> None:
+    """Tell the audit trail what the request is about. Only ids and names that the catalog knows may go there."""
+    request.scope["relay"].facts |= facts
+
+
+def body_schema(media_type: str, kind: str) -> dict[str, Any]:
+    """For a route that reads its own body."""
+    return {"requestBody": {"required": True, "content": {media_type: {"schema": {"type": kind}}}}}
+
+
 async def _service(request: Request) -> Service:
     service: Service = request.app.state.service
     return service

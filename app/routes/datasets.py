@@ -11,7 +11,7 @@ from upath import UPath
 from app.catalog import datasets, jobs, tables
 from app.catalog.database import Record, page
 from app.errors import Problem, ProblemDetails
-from app.routes.common import Cursor, Limit, Page, Serving, Time, Wait, Writer, new_router
+from app.routes.common import Cursor, Limit, Page, Serving, Time, Wait, Writer, new_router, note
 from app.routes.files import download, form_schema, receiving
 from app.service import Service
 from models.errors import listing
@@ -53,7 +53,9 @@ class Dataset(BaseModel):
     openapi_extra=form_schema(DatasetOptions),
     responses={202: {"model": Dataset, "description": "Still being read."}},
 )
-async def upload_dataset(request: Request, response: Response, service: Serving, _: Writer, wait: Wait = 60) -> Dataset:
+async def upload_dataset(
+    request: Request, response: Response, service: Serving, caller: Writer, wait: Wait = 60
+) -> Dataset:
     """A table: CSV, a spreadsheet, Parquet or ARFF.
 
     Or images, slides or cubes, loose or in a ZIP or tar, with class folders or a `labels.csv`.
@@ -64,9 +66,10 @@ async def upload_dataset(request: Request, response: Response, service: Serving,
 
         def queue(db: Connection) -> None:
             datasets.add(db, upload.job, path or upload.files[0])
-            jobs.add(db, upload.job, ReadDataset(files=upload.files, options=upload.options))
+            jobs.add(db, upload.job, ReadDataset(files=upload.files, options=upload.options), caller.key)
 
         await service.write(queue)
+    note(request, dataset=upload.job)
     await service.wait_for(upload.job, wait)
     dataset = Dataset.of(await service.read(datasets.get, upload.job))
     if dataset.error:
@@ -92,9 +95,12 @@ async def get_dataset(id: str, service: Serving, _: Writer, wait: Wait = 0) -> D
 
 
 @router.get("/v1/datasets/{id}/data", response_class=StreamingResponse)
-async def download_dataset(id: str, service: Serving, _: Writer, format: Literal["csv", "parquet"] = "csv") -> Any:
+async def download_dataset(
+    id: str, request: Request, service: Serving, _: Writer, format: Literal["csv", "parquet"] = "csv"
+) -> Any:
     """The table as it was understood, or an image set's list of files, labels and patients."""
     row = await service.read(datasets.ready, id)
+    note(request, dataset=row.id)
 
     def pieces() -> Iterator[bytes]:
         from workers.datasets import open_dataset
@@ -107,12 +113,13 @@ async def download_dataset(id: str, service: Serving, _: Writer, format: Literal
 
 
 @router.delete("/v1/datasets/{id}", status_code=204)
-async def delete_dataset(id: str, service: Serving, _: Writer, cascade: bool = False) -> None:
+async def delete_dataset(id: str, request: Request, service: Serving, _: Writer, cascade: bool = False) -> None:
     """Also removes its cached features and its jobs' row-level artifacts.
 
     `cascade` cancels the jobs that use it, and deletes the datasets that derive from it.
     """
     await _delete(service, id, cascade)
+    note(request, dataset=id)
 
 
 async def _delete(service: Service, id: str, cascade: bool) -> None:

@@ -2,7 +2,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from typing import Annotated, Any, Literal
 
-from fastapi import Header, Response
+from fastapi import Header, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field, create_model
 from sqlalchemy import Connection, select
@@ -11,7 +11,7 @@ from app.auth import Caller
 from app.catalog import datasets, jobs, tables, versions
 from app.catalog.database import Record, page
 from app.errors import Problem, ProblemDetails
-from app.routes.common import Cursor, Limit, Page, Serving, Time, Wait, Writer, new_router
+from app.routes.common import Cursor, Limit, Page, Serving, Time, Wait, Writer, new_router, note
 from app.routes.files import download_file
 from models.errors import listing
 from workers.jobs import SUBMITTED
@@ -59,12 +59,19 @@ def _submit(db: Connection, request: DatasetJob, caller: Caller, key: str | None
     description, lineage = datasets.described_root(db, request.dataset)
     request.from_root(lineage).check(description, model.page if model else None)
     pinned = {"model": model.model, "version": model.version} if model else {}
-    return jobs.add(db, tables.new_id(), request, dataset=request.dataset, idempotency_key=key or None, **pinned)
+    return jobs.add(
+        db, tables.new_id(), request, caller.key, dataset=request.dataset, idempotency_key=key or None, **pinned
+    )
+
+
+def _note(request: Request, job: Record, **more: str) -> None:
+    note(request, job=job.id, dataset=job.dataset, model=job.model, version=job.version, **more)
 
 
 def _add_route(kind: type[DatasetJob]) -> None:
     async def submit(
         request: DatasetJob,
+        http: Request,
         response: Response,
         service: Serving,
         caller: Writer,
@@ -73,6 +80,7 @@ def _add_route(kind: type[DatasetJob]) -> None:
         if request.needs_admin:
             caller.require("admin")
         job = await service.write(_submit, request, caller, idempotency_key)
+        _note(http, job)
         response.headers["location"] = f"/v1/jobs/{job.id}"
         return Job.of(job).model_dump()
 
@@ -125,18 +133,19 @@ async def job_events(id: str, service: Serving, _: Writer) -> Any:
 
 
 @router.post("/v1/jobs/{id}/cancel")
-async def cancel_job(id: str, service: Serving, _: Writer) -> Job:
+async def cancel_job(id: str, request: Request, service: Serving, _: Writer) -> Job:
     if await service.write(jobs.cancel, id):
         await asyncio.to_thread(service.store.tidy, id, None)
-    job = Job.of(await service.read(jobs.get, id))
-    if job.state != "cancelled":
+    _note(request, row := await service.read(jobs.get, id))
+    if (job := Job.of(row)).state != "cancelled":
         raise Problem(409, f"The job has already {job.state}.")
     return job
 
 
 @router.get("/v1/jobs/{id}/artifacts/{name}", response_class=StreamingResponse)
-async def get_artifact(id: str, name: str, service: Serving, _: Writer) -> Any:
+async def get_artifact(id: str, name: str, request: Request, service: Serving, _: Writer) -> Any:
     job = await service.read(jobs.get, id)
     if name not in job.artifacts:
         raise Problem(404, f"The job has no such artifact. It has: {listing(job.artifacts) or 'none'}.")
+    _note(request, job, target=name)
     return await download_file(service.store.attempt(job.id, job.attempt).artifacts / name, name)

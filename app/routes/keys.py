@@ -1,10 +1,11 @@
+from fastapi import Request
 from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import select
 
 from app.auth import Role, new_key
 from app.catalog import keys, tables
 from app.catalog.database import page
-from app.routes.common import Admin, Cursor, Limit, Page, Serving, Time, new_router
+from app.routes.common import Admin, Cursor, Limit, Page, Serving, Time, new_router, note
 
 router = new_router("Keys")
 
@@ -27,9 +28,10 @@ class NewKey(Key):
 
 
 @router.post("/v1/keys", status_code=201)
-async def create_key(request: KeyRequest, service: Serving, _: Admin) -> NewKey:
-    key = new_key()
-    return NewKey(key=key, **(await service.write(keys.add, request.name, request.role, key))._asdict())
+async def create_key(wanted: KeyRequest, request: Request, service: Serving, _: Admin) -> NewKey:
+    row = await service.write(keys.add, wanted.name, wanted.role, key := new_key())
+    note(request, target=row.id)
+    return NewKey(key=key, **row._asdict())
 
 
 @router.get("/v1/keys")
@@ -39,5 +41,6 @@ async def list_keys(service: Serving, _: Admin, cursor: Cursor = None, limit: Li
 
 
 @router.delete("/v1/keys/{id}", status_code=204)
-async def revoke_key(id: str, service: Serving, _: Admin) -> None:
+async def revoke_key(id: str, request: Request, service: Serving, _: Admin) -> None:
     await service.write(keys.revoke, id)
+    note(request, target=id)

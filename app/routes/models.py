@@ -11,7 +11,7 @@ from app.catalog.database import Record
 from app.catalog.drift import KEPT_HOURS
 from app.errors import Problem
 from app.recorder import DRIFT_HOURS
-from app.routes.common import Admin, Anyone, Limit, Page, Serving, Time, Writer, new_router
+from app.routes.common import Admin, Anyone, Limit, Page, Serving, Time, Writer, new_router, note
 from app.routes.files import download_file, form_schema, receiving
 from app.serving.predictors import Version
 from models.evaluation.drift import Drift
@@ -76,6 +76,10 @@ class VersionDrift(Drift, Made):
     hours: float
 
 
+class Added(Made):
+    warnings: list[str] | None = None
+
+
 def _facts(db: Connection, row: Record) -> dict[str, Any]:
     family = {"versions": versions.numbers_of(db, row.model), "aliases": versions.aliases_of(db, row.model)}
     return {**row.page, **row._asdict(), **family, "name": row.model}
@@ -97,16 +101,18 @@ async def get_model(ref: Ref, service: Serving, _: Anyone) -> Model:
 
 
 @router.delete("/v1/models/{ref}", status_code=204)
-async def delete_model(ref: str, service: Serving, _: Admin) -> None:
+async def delete_model(ref: str, request: Request, service: Serving, _: Admin) -> None:
     """`name` deletes every version; `name@3` deletes one."""
     for gone in await service.write(versions.remove, ref):
+        note(request, model=gone.model, version=gone.version if "@" in ref else None)
         await asyncio.to_thread(service.recorder.forget, gone.model, gone.version)
         await asyncio.to_thread(remove, service.store.attempt(gone.job, gone.attempt).model)
 
 
 @router.get("/v1/models/{ref}/checkpoint", response_class=StreamingResponse)
-async def download_checkpoint(ref: Ref, service: Serving, _: Admin) -> Any:
+async def download_checkpoint(ref: Ref, request: Request, service: Serving, _: Admin) -> Any:
     version = Version.of(await service.read(versions.resolve, ref), service.store)
+    note(request, model=version.model, version=version.version)
     return await download_file(version.made_by.checkpoint, f"{version.model}-{version.version}.zip")
 
 
@@ -121,21 +127,28 @@ async def get_drift(ref: Ref, service: Serving, _: Writer, hours: Hours = DRIFT_
 
 
 @router.put("/v1/models/{name}/aliases/{alias}")
-async def move_alias(name: Name, alias: Alias, pointer: Pointer, service: Serving, _: Admin) -> Made:
+async def move_alias(name: Name, alias: Alias, pointer: Pointer, request: Request, service: Serving, _: Admin) -> Made:
     """The version is loaded and checked first, so no request fails or waits."""
     ref = f"{name}@{pointer.version}"
     await service.models.get(Version.of(await service.read(versions.resolve, ref), service.store))
-    await service.write(lambda db: versions.point(db, name, alias, versions.resolve(db, ref).version))
+    note(request, model=name, version=pointer.version, target=alias)
+    await service.write(versions.move_alias, name, alias, pointer.version)
     return Made(model=name, version=pointer.version)
 
 
 @router.delete("/v1/models/{name}/aliases/{alias}", status_code=204)
-async def delete_alias(name: Name, alias: Alias, service: Serving, _: Admin) -> None:
+async def delete_alias(name: Name, alias: Alias, request: Request, service: Serving, _: Admin) -> None:
     await service.write(versions.remove_alias, name, alias)
+    note(request, model=name, target=alias)
 
 
-@router.post("/v1/models/{name:path}/versions", status_code=201, openapi_extra=form_schema(ImportOptions))
-async def upload_version(name: Name, request: Request, response: Response, service: Serving, caller: Writer) -> Made:
+@router.post(
+    "/v1/models/{name:path}/versions",
+    status_code=201,
+    response_model_exclude_none=True,
+    openapi_extra=form_schema(ImportOptions),
+)
+async def upload_version(name: Name, request: Request, response: Response, service: Serving, caller: Writer) -> Added:
     """A Microtome checkpoint, or a torchvision or timm ResNet-50 state dict (`.safetensors`, `.pt`, `.pth`).
 
     Two state dicts make a mutual-learning pair.
@@ -154,6 +167,7 @@ async def upload_version(name: Name, request: Request, response: Response, servi
                 db,
                 upload.job,
                 ImportModel(model=name, files=len(upload.files), options=options),
+                caller.key,
                 dataset=options.dataset,
             )
 
@@ -165,5 +179,6 @@ async def upload_version(name: Name, request: Request, response: Response, servi
         raise Problem(409, "The import was cancelled.")
     if job.state != "succeeded":
         raise Problem(503, f"The gateway is stopping. The import goes on after its restart, as job {job.id}.")
+    note(request, job=job.id, model=name, version=job.result["version"])
     response.headers["location"] = f"/v1/models/{name}@{job.result['version']}"
-    return Made.model_validate(job.result)
+    return Added.model_validate(job.result)

@@ -1,8 +1,6 @@
 """`/predict`, `/explain` and `/transform`. The gateway calls them directly; `predictions_schema` documents them."""
 
-import asyncio
 import io
-from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
@@ -14,9 +12,10 @@ from pydantic import BaseModel, ConfigDict, Field
 from python_multipart.multipart import parse_options_header
 from starlette.types import Receive
 
-from app.bodies import chunks, hung_up, parse_json, read_form
+from app.bodies import parse_json, read_form
 from app.errors import Problem, invalid, validated
 from app.service import Service
+from app.serving.admission import INLINE_BYTES, PICTURE_ALLOWANCE, Call, small_body
 from app.serving.answers import Answer
 from app.serving.cache import Loaded
 from app.serving.predictors import (
@@ -33,10 +32,6 @@ from models.inputs.images import SUFFIXES
 from workers.jobs.base import Microns
 
 ROUTES = {action: f"/v1/models/{{ref}}/{action}" for action in ("predict", "explain", "transform")}
-PICTURE_ALLOWANCE = 4  # times the limit for records: a cube is far larger
-INLINE_BYTES = 64 << 10
-MOST_HELD_BODIES = 16
-"""Large bodies in memory, as a multiple of the limit for one."""
 MOST_EXPLAINED = 64
 _PNG, _NPY = b"image/png", b"application/x-npy"
 _JSON = b"application/json"
@@ -44,7 +39,6 @@ _CSV = frozenset({b"text/csv", b"application/csv", b"text/tab-separated-values",
 _FORM = b"multipart/form-data"
 
 Files = list[tuple[str, bytes]]
-Call = Callable[[], list[Answer]]
 
 
 class ImageOptions(BaseModel):
@@ -56,11 +50,11 @@ class ImageOptions(BaseModel):
 
 class PredictionRoute:
     def __init__(self, service: Service) -> None:
-        self._directory, self._models, self._threads = service.directory, service.models, service.threads
-        self._limit, self._held, self._vocabulary = service.settings.max_predict_mb << 20, 0, service.vocabulary
+        self._directory, self._models, self._admission = service.directory, service.models, service.admission
+        self._vocabulary, self._predicted = service.vocabulary, service.audit.predicted
 
     async def answer(
-        self, ref: str, action: str, query: bytes, headers: dict[bytes, bytes], receive: Receive
+        self, key: str, ref: str, action: str, query: bytes, headers: dict[bytes, bytes], receive: Receive
     ) -> tuple[bytes, bytes]:
         """Gives the media type and the body."""
         version, explains = self._directory.version(ref), action == "explain"
@@ -72,40 +66,28 @@ class PredictionRoute:
         if media_type != _JSON or not isinstance(predictor, TablePredictor):
             _check_media_type(predictor, media_type)
         elif declared and int(declared) <= INLINE_BYTES and not explains:
-            message = await receive()
-            body = message.get("body", b"")
-            while message.get("more_body"):
-                message = await receive()
-                body += message.get("body", b"")
-            records = _records(body)
+            records = _records(await small_body(receive))
             if len(records) <= predictor.most_inline:
-                return _JSON, _render(predictor, await predictor.batched(records))
-            return _JSON, _render(predictor, await self._in_threads([partial(predictor.records, records)], receive))
+                return self._render(key, action, predictor, await predictor.batched(records))
+            answers = await self._admission.answers([partial(predictor.records, records)], receive)
+            return self._render(key, action, predictor, answers)
 
         accepted = parse_options_header(headers.get(b"accept"))[0].lower()
         alone = isinstance(predictor, ImagePredictor) and (action, accepted) in (("explain", _PNG), ("transform", _NPY))
-        limit = self._limit * (PICTURE_ALLOWANCE if isinstance(predictor, ImagePredictor) else 1)
-        pieces: list[bytes] = []
-        try:
-            async for piece in chunks(receive, declared, limit):
-                pieces.append(piece)
-                self._held += len(piece)
-                if self._held > MOST_HELD_BODIES * self._limit:
-                    raise Problem(503, "Too many large requests are in progress. Try again shortly.")
-            files, fields = _files(media_type, content_type, b"".join(pieces))
+        limit = self._admission.limit * (PICTURE_ALLOWANCE if isinstance(predictor, ImagePredictor) else 1)
+        async with self._admission.body(receive, declared, limit) as body:
+            files, fields = _files(media_type, content_type, body)
             fields |= parse_qsl(query.decode("latin-1"))
             if isinstance(predictor, TablePredictor):
                 explaining = Explaining(fields.pop("class", None), self._vocabulary) if explains else None
                 calls = _table_calls(predictor, media_type, content_type, files, fields, explaining)
             else:
                 calls = self._image_calls(predictor, files, fields, explains, alone)
-            answers = await self._in_threads(calls, receive)
-        finally:
-            self._held -= sum(map(len, pieces))
+            answers = await self._admission.answers(calls, receive)
         if alone and "error" not in answers[0]:
-            predictor.counter.inc()
+            self._predicted(key, ROUTES[action], predictor, 1)
             return accepted, answers[0]["explanation"]["png"] if explains else _npy(answers[0]["values"])
-        return _JSON, _render(predictor, answers)
+        return self._render(key, action, predictor, answers)
 
     def _image_calls(
         self, predictor: ImagePredictor, files: Files, fields: dict[str, str], explains: bool, alone: bool
@@ -116,9 +98,12 @@ class PredictionRoute:
         explaining = Explaining(options.explained, self._vocabulary, alone) if explains else None
         return [partial(predictor.image, content, options.microns_per_pixel, explaining) for content in contents]
 
-    async def _in_threads(self, calls: Sequence[Call], receive: Receive) -> list[Answer]:
-        found = await _unless_hung_up(self._threads.run(calls), receive)
-        return [answer for answers in found for answer in answers]
+    def _render(self, key: str, action: str, predictor: Loaded, answers: list[Answer]) -> tuple[bytes, bytes]:
+        name = "results" if predictor.transforms else "predictions"
+        if "error" in answers[0] and all("error" in answer for answer in answers):
+            raise Problem(422, answers[0]["error"]["detail"], **{name: answers})
+        self._predicted(key, ROUTES[action], predictor, len(answers))
+        return _JSON, orjson.dumps({**predictor.heading, name: answers}, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def _check_action(predictor: Loaded, action: str) -> None:
@@ -192,24 +177,3 @@ def _table_calls(
         fields.setdefault("encoding", charset.decode("latin-1"))
     options = validated(TextOptions, fields)
     return [partial(predictor.csv, name, content, options, explaining) for name, content in files]
-
-
-async def _unless_hung_up(work: Awaitable[list[list[Answer]]], receive: Receive) -> list[list[Answer]]:
-    """With the body read, all that can still be received is the client's leaving."""
-    working, leaving = asyncio.ensure_future(work), asyncio.ensure_future(receive())
-    try:
-        await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
-        if not working.done():
-            raise hung_up()
-        return working.result()
-    finally:
-        working.cancel()
-        leaving.cancel()
-
-
-def _render(predictor: Loaded, answers: list[Answer]) -> bytes:
-    key = "results" if predictor.transforms else "predictions"
-    if "error" in answers[0] and all("error" in answer for answer in answers):
-        raise Problem(422, answers[0]["error"]["detail"], **{key: answers})
-    predictor.counter.inc(len(answers))
-    return orjson.dumps({**predictor.heading, key: answers}, option=orjson.OPT_SERIALIZE_NUMPY)

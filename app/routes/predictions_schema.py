@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from app.errors import ProblemDetails
+from app.protocols.open_inference import INFER
 from app.routes.common import FILES_SCHEMA
 from app.routes.predictions import ROUTES
 
@@ -122,6 +123,23 @@ def _operation(name: str, description: str, takes: dict[str, Any], gives: dict[s
     }
 
 
+def _inference(name: str, *more: str) -> Any:
+    tensor = {"name": "input", "datatype": "FP64", "shape": [1, 2], "data": [148, 33.6]}
+    request = {"application/json": {"schema": {"type": "object"}, "example": {"inputs": [tensor]}}}
+    return {
+        "post": {
+            "tags": ["Open Inference Protocol"],
+            "summary": "Infer",
+            "operationId": name,
+            "description": "Tensors as JSON, or in Triton's binary form.",
+            "security": [{"API key": ["predict"]}],
+            "parameters": [_parameter(each, "path", "string", "") for each in ("name", *more)],
+            "requestBody": {"required": True, "content": request},
+            "responses": {"200": {"description": "`label`, `probabilities` and `review`."}},
+        }
+    }
+
+
 PATHS = {
     ROUTES["predict"]: _operation(
         "predict",
@@ -145,4 +163,6 @@ PATHS = {
         _TABLE_BODIES | _IMAGE_BODIES,
         {"application/json": {"schema": {"$ref": "#/components/schemas/Transformed"}}, "application/x-npy": _IMAGE},
     ),
+    INFER: _inference("v2_infer"),
+    INFER.replace("/infer", "/versions/{number}/infer"): _inference("v2_infer_version", "number"),
 }

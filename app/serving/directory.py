@@ -1,4 +1,4 @@
-"""The gateway's copy of the keys, versions and aliases, so that a prediction never waits for the catalog."""
+"""The gateway's copy of the keys, versions, aliases and mappings, so that a prediction never waits for the catalog."""
 
 import asyncio
 import logging
@@ -12,6 +12,7 @@ from app.catalog import tables
 from app.catalog.database import Database
 from app.catalog.versions import LIVE, no_such_model
 from app.errors import Problem
+from app.protocols.mapping import Mapping
 from app.serving.cache import ModelCache
 from app.serving.predictors import Version
 from workers.store import Store
@@ -28,6 +29,7 @@ class Directory:
         self._admin = {digest(admin_key.encode()): ADMIN}
         self._callers: dict[bytes, Caller] = self._admin
         self._versions: dict[str, Version] = {}
+        self.mappings: dict[str, Mapping] = {}
         self._revision, self._read_at = -1, time.monotonic()
         self._refreshing = asyncio.Lock()
         self.catalog_answers = True
@@ -46,6 +48,9 @@ class Directory:
             raise no_such_model(ref)
         return version
 
+    def numbers(self, model: str) -> list[int]:
+        return sorted({each.version for each in self._versions.values() if each.model == model})
+
     async def poll(self) -> None:
         while True:
             await asyncio.sleep(POLL_SECONDS)
@@ -63,15 +68,15 @@ class Directory:
             self._read_at, self.catalog_answers = time.monotonic(), True
             if changes is None:
                 return
-            revision, self._callers, versions = changes
+            revision, self._callers, versions, mappings = changes
             for ref, old in self._versions.items():
                 if (new := versions.get(ref)) and new.ref != old.ref and old in self._cache:
                     with suppress(Problem):  # logged; the requests for it will say so too
                         await self._cache.get(new)
-            self._revision, self._versions = revision, versions
+            self._revision, self._versions, self.mappings = revision, versions, mappings
             self._cache.keep_only(versions)
 
-    def _read(self) -> tuple[int, dict[bytes, Caller], dict[str, Version]] | None:
+    def _read(self) -> tuple[int, dict[bytes, Caller], dict[str, Version], dict[str, Mapping]] | None:
         with self._database.reading() as db:
             if (revision := db.execute(select(tables.revision)).one().number) == self._revision:
                 return None
@@ -81,4 +86,5 @@ class Directory:
             for name, alias, number in db.execute(select(*tables.aliases.c["model", "alias", "version"])):
                 for ref in (f"{name}@{alias}", name) if alias == LIVE else (f"{name}@{alias}",):
                     versions[ref] = versions[f"{name}@{number}"]
-        return revision, callers | self._admin, versions
+            mappings = {name: Mapping.model_validate(each) for name, each in db.execute(select(tables.mappings))}
+        return revision, callers | self._admin, versions, mappings

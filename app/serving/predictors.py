@@ -7,6 +7,7 @@ from functools import cached_property, partial
 
 from app import metrics
 from app.catalog.database import Record
+from app.protocols.mapping import Mapping
 from app.recorder import Recorder
 from app.serving.answers import Answer, answers, coordinates, refusal
 from app.serving.batcher import Batcher
@@ -14,10 +15,12 @@ from app.serving.drift import Tally
 from app.settings import CORES
 from models import checkpoint
 from models.arrays import Array
+from models.checkpoint import Checkpoint
 from models.errors import InputError
 from models.evaluation.drift import Baseline
 from models.explanation.contributions import Contributions
 from models.explanation.keywords import Vocabulary
+from models.inputs.cells import NOT_A_NUMBER, number
 from models.inputs.cubes import read_bands
 from models.inputs.dialect import TextOptions
 from models.inputs.labels import find_class
@@ -57,8 +60,10 @@ class Explaining:
 
 
 class Predictor:
-    def __init__(self, version: Version, pipeline: Pipeline | Reducer, tally: Tally | None) -> None:
-        self._tally = tally
+    def __init__(self, version: Version, model: Checkpoint, tally: Tally | None) -> None:
+        self.version, self._tally, pipeline = version, tally, model.pipeline
+        self._page, self._checked = model.describe(), tuple[Mapping | None, list[str]]((None, []))
+        self.classes = pipeline.classes if isinstance(pipeline, Pipeline) else []
         self.pipeline, self.size = pipeline, 2 * _array_bytes(pipeline.model_dump()) + (64 << 10)
         self.counter = metrics.PREDICTIONS.labels(version.model, version.version)
         self.arithmetic = {"precision": "f64", "device": "cpu", "reason": "It has no network to run any other way."}
@@ -77,6 +82,12 @@ class Predictor:
             }
             self._answers = partial(self._predict, pipeline)
 
+    def gaps(self, mapping: Mapping) -> list[str]:
+        """Why the mapping does not cover this version."""
+        if self._checked[0] is not mapping:
+            self._checked = mapping, mapping.gaps(self._page)
+        return self._checked[1]
+
     def _predict(self, pipeline: Pipeline, x: Array) -> list[Answer]:
         predictions = pipeline.predict(x)
         if self._tally:
@@ -92,10 +103,13 @@ class Predictor:
 
 
 class TablePredictor(Predictor):
-    def __init__(self, version: Version, pipeline: Pipeline | Reducer, tally: Tally | None) -> None:
-        super().__init__(version, pipeline, tally)
-        assert isinstance(pipeline.intake, TableIntake)
-        self.intake, self._reader = pipeline.intake, RecordReader(pipeline.intake)
+    def __init__(self, version: Version, model: Checkpoint, tally: Tally | None) -> None:
+        super().__init__(version, model, tally)
+        intake = model.pipeline.intake
+        assert isinstance(intake, TableIntake)
+        self.intake, self._reader = intake, RecordReader(intake)
+        self.worded = [each.name for each in intake.columns if NOT_A_NUMBER in map(number, each.categories)]
+        """The columns that no number can stand for."""
         self._batcher = Batcher(self.records)
         self.most_inline = max(1, min(64, INLINE_CELLS * 16 // self.size))
         """More records than this belong in a thread."""
@@ -137,7 +151,7 @@ class TablePredictor(Predictor):
             if "error" not in answer:
                 label = self._explained(answer, explaining.label)
                 answer["explanation"] = {
-                    "class": list(answer["probabilities"])[label],
+                    "class": self.classes[label],
                     "base_rate": float(contributions.base_rates[label]),
                     "contributions": dict(zip(contributions.names, contributions.of(row, label).tolist(), strict=True)),
                 }
@@ -172,9 +186,9 @@ class ImagePredictor(Predictor):
 class NetworkPredictor(ImagePredictor):
     pipeline: Pipeline
 
-    def __init__(self, version: Version, pipeline: Pipeline, tally: Tally) -> None:
-        super().__init__(version, pipeline, tally)
-        intake = pipeline.intake
+    def __init__(self, version: Version, model: Checkpoint, tally: Tally) -> None:
+        super().__init__(version, model, tally)
+        intake = model.pipeline.intake
         assert isinstance(intake, ImageIntake)
         self._reader = reader = intake.start(version.made_by.model, streams=CORES)
         self.arithmetic = {"precision": reader.arithmetic.precision, "device": reader.device, "reason": reader.reason}
@@ -210,8 +224,8 @@ def load_predictor(recorder: Recorder, version: Version) -> TablePredictor | Ima
     if isinstance(pipeline, Pipeline):
         tally = recorder.tally(version.model, version.version, Baseline.of(model))
         if isinstance(pipeline.intake, ImageIntake):
-            return NetworkPredictor(version, pipeline, tally)
-    return (TablePredictor if isinstance(pipeline.intake, TableIntake) else ImagePredictor)(version, pipeline, tally)
+            return NetworkPredictor(version, model, tally)
+    return (TablePredictor if isinstance(pipeline.intake, TableIntake) else ImagePredictor)(version, model, tally)
 
 
 def _array_bytes(value: object) -> int:

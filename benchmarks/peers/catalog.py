@@ -10,12 +10,13 @@ from benchmarks.peers.settings import CORES, HOST, Settings
 from benchmarks.server import free_port
 
 
-def json_row(row: list[float]) -> dict[str, Any]:
-    return {"json": {"inputs": [row]}}
+def json_rows(rows: list[list[float]]) -> dict[str, Any]:
+    return {"json": {"inputs": rows}}
 
 
-def tensor_row(row: list[float]) -> dict[str, Any]:
-    tensor = {"name": "rows", "shape": [1, len(row)], "datatype": "FP64", "data": row}
+def tensor_rows(rows: list[list[float]]) -> dict[str, Any]:
+    data = [value for row in rows for value in row]
+    tensor = {"name": "rows", "shape": [len(rows), len(rows[0])], "datatype": "FP64", "data": data}
     return {"json": {"inputs": [tensor], "outputs": [{"name": "predict_proba"}]}}
 
 
@@ -76,10 +77,11 @@ PEERS = (
         requirements=("fastapi==0.170.9", "uvicorn==0.58.0", "uvloop==0.24.0", "httptools==0.9.0"),
         command=("python", "-m", "benchmarks.peers.fastapi_server"),
         ready_path="/openapi.json",
-        encoders={"svm": json_row, "resnet": png_body},
+        encoders={"svm": json_rows, "resnet": png_body},
         candidates={
             "rows": [Settings(workers=CORES), Settings()],
             "lone rows": [Settings()],
+            "many rows": [Settings()],
             "images": [Settings(threads=CORES), Settings(threads=1)],
         },
     ),
@@ -88,10 +90,11 @@ PEERS = (
         requirements=("litserve==0.2.19",),
         command=("python", "-m", "benchmarks.peers.litserve_server"),
         ready_path="/health",
-        encoders={"svm": json_row, "resnet": png_form},
+        encoders={"svm": json_rows, "resnet": png_form},
         candidates={
             "rows": [Settings(batch=16), Settings(batch=16, fast_queue=True)],
             "lone rows": [Settings(fast_queue=True)],
+            "many rows": [Settings(fast_queue=True)],
             "images": [
                 Settings(workers=CORES, fast_queue=True),
                 Settings(batch=8, wait_ms=5, fast_queue=True),
@@ -105,10 +108,11 @@ PEERS = (
         command=("bentoml", "serve", "benchmarks.peers.bentoml_server:Classifier"),
         environment=bentoml_environment,
         ready_path="/readyz",
-        encoders={"svm": json_row, "resnet": png_form},
+        encoders={"svm": json_rows, "resnet": png_form},
         candidates={
             "rows": [Settings(workers=CORES, batch=16), Settings(batch=16)],
             "lone rows": [Settings()],
+            "many rows": [Settings()],
             "images": [
                 Settings(threads=1, batch=8),
                 Settings(workers=CORES, threads=1),
@@ -130,8 +134,8 @@ PEERS = (
         environment=mlserver_environment,
         ready_path="/v2/models/svm/ready",
         predict_path="/v2/models/svm/infer",
-        encoders={"svm": tensor_row},
-        probabilities=lambda answer: answer["outputs"][0]["data"],
+        encoders={"svm": tensor_rows},
+        probabilities=lambda answer: answer["outputs"][0]["data"][:2],
         candidates={
             "rows": [
                 Settings(workers=0, batch=16, wait_ms=2),
@@ -139,6 +143,7 @@ PEERS = (
                 Settings(workers=1, batch=16, wait_ms=1),
             ],
             "lone rows": [Settings(workers=0)],
+            "many rows": [Settings(workers=0)],
         },
     ),
 )

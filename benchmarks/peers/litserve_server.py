@@ -16,13 +16,16 @@ class Classifier(litserve.LitAPI):
 
     # LitServe parses the body by this parameter's annotation; without one it accepts JSON and forms.
     def decode_request(self, request) -> Any:  # type: ignore[no-untyped-def]
-        return request["inputs"][0] if ASSIGNMENT.model == "svm" else request["inputs"].file.read()
+        return request["inputs"] if ASSIGNMENT.model == "svm" else [request["inputs"].file.read()]
 
     def predict(self, inputs: Any) -> Any:
-        return self.model.predict(inputs) if SETTINGS.batch > 1 else self.model.predict([inputs])[0]
+        """Only requests of one item are batched."""
+        if SETTINGS.batch == 1:
+            return self.model.predict(inputs)
+        return [[answer] for answer in self.model.predict([item for [item] in inputs])]
 
-    def encode_response(self, output: list[float]) -> list[list[float]]:
-        return [output]
+    def encode_response(self, output: list[list[float]]) -> list[list[float]]:
+        return output
 
 
 if __name__ == "__main__":

@@ -1,11 +1,14 @@
-"""What is known of common clinical measures, by the names that their columns usually have."""
+"""What is known of common clinical measures, by their usual column names and their codes. See `measures.toml`."""
 
 import re
 import tomllib
+from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
+from typing import Literal
 
-from pydantic import BaseModel, Field
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
 
 from models.arrays import Array
 from models.inputs.description import words
@@ -14,24 +17,46 @@ AGREEING = 0.95
 
 
 class Measure(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    name: str
     names: re.Pattern[str]
-    possible: list[tuple[float, float]] = Field(default_factory=list)
+    patient: Literal["age", "sex"] | None = None
+    units: dict[str, list[float]] = Field(default_factory=dict)
+    variants: dict[str, list[str]] = Field(default_factory=dict)
+    panels: list[str] = Field(default_factory=list)
+    molar_mass: float | None = None
+    valence: int | None = None
+
+    @property
+    def possible(self) -> dict[str, tuple[float, float]]:
+        return {unit: (ranges[0], ranges[1]) for unit, ranges in self.units.items() if ranges}
+
+    def usual_in(self, median: float) -> list[str]:
+        """The units in which a cohort might have this median."""
+        return [unit for unit, ranges in self.units.items() if ranges and ranges[2] <= median <= ranges[3]]
 
 
 @cache
-def measures() -> dict[str, Measure]:
+def measures() -> list[Measure]:
     listed = tomllib.loads(files(__package__).joinpath("measures.toml").read_text())
-    return {name: Measure.model_validate(facts) for name, facts in listed.items()}
+    return [Measure(name=name, **facts) for name, facts in listed.items()]
 
 
 def measure_named(column: str) -> Measure | None:
     """A unit in brackets after the name does not count."""
     name = words(re.split(r"[(\[]", column)[0])
-    return next((measure for measure in measures().values() if measure.names.fullmatch(name)), None)
+    return next((measure for measure in measures() if measure.names.fullmatch(name)), None)
+
+
+def measure_coded(loinc: Iterable[str]) -> Measure | None:
+    codes = set(loinc)
+    return next((each for each in measures() if any(codes.intersection(own) for own in each.variants.values())), None)
 
 
 def known_range(column: str, values: Array) -> tuple[float, float] | None:
     """One that nearly all the values are in: else the column is something else, or is in another unit."""
-    ranges = measure.possible if (measure := measure_named(column)) else []
-    shares = [((values >= low) & (values <= high)).mean() for low, high in ranges]
-    return ranges[shares.index(max(shares))] if max(shares, default=0) >= AGREEING else None
+    if (measure := measure_named(column)) is None:
+        return None
+    ranges = (measure.possible[unit] for unit in measure.usual_in(float(np.median(values))))
+    return next(((low, high) for low, high in ranges if ((values >= low) & (values <= high)).mean() >= AGREEING), None)

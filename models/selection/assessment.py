@@ -16,7 +16,7 @@ from models.shards import Map, Shards
 from models.training import try_fold
 
 FOLDS = 5
-MOST_ROWS = 20_000
+MOST_ROWS = 5000
 SCORES = ("accuracy", "balanced_accuracy", "roc_auc", "precision", "sensitivity", "f1")
 
 

@@ -1,7 +1,10 @@
+import json
+
 import numpy as np
 import pytest
 
 from tests.samples import clinic, tiles, to_csv, zipped
+from tests.service.records import ISSUER, KEY_SET, MAPPING, PUBLIC_URL
 from tests.service.server import Server
 
 PATIENT = {"group_pattern": r"case\d+"}
@@ -11,7 +14,8 @@ QUICK = {"label": "Outcome", "classifier": {"method": "logistic", "C": 1}}
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     (allowed := (folder := tmp_path_factory.mktemp("server")) / "allowed").mkdir()
-    with Server(folder, import_root=str(allowed)) as running:
+    (clients := folder / "clients.json").write_text(json.dumps({ISSUER: KEY_SET}))
+    with Server(folder, import_root=str(allowed), cds_clients=str(clients), public_url=PUBLIC_URL) as running:
         yield running
 
 
@@ -35,6 +39,13 @@ def images(server):
 def tissue(server, images):
     """The job that made the model `tissue`."""
     return server.run("train", dataset=images, model="tissue", **PATIENT)
+
+
+@pytest.fixture(scope="session")
+def mapped(server, table):
+    """The model `mapped`, with `MAPPING`."""
+    server.run("train", dataset=table, model="mapped", **QUICK)
+    assert server.put("/v1/models/mapped/mapping", json=MAPPING).json() == MAPPING
 
 
 def slow_training(server, model, cost=1e5):

@@ -16,7 +16,7 @@ def db(tmp_path):
     database = Database(tmp_path / "catalog.sqlite")
     database.migrate()
     with database.writing() as connection:
-        jobs.add(connection, "job", Train(dataset="d", model="m"))
+        jobs.add(connection, "job", Train(dataset="d", model="m"), "admin")
         yield connection
     database.close()
 

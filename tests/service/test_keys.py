@@ -7,8 +7,8 @@ from tests.service.conftest import QUICK
 from tests.service.server import problem
 
 ROLES = ["predict", "write", "admin"]
-ADMIN_ONLY = r"/v1/keys|/aliases/|/checkpoint|^DELETE /v1/models"
-ANY_KEY = r"/(predict|explain|transform)$|^GET /v1/models|/metrics"
+ADMIN_ONLY = r"/v1/(keys|webhooks|audit)|/mapping|/aliases/|/checkpoint|^DELETE /v1/models"
+ANY_KEY = r"/(predict|explain|transform)$|^GET /v1/models(?!.*/drift)|/metrics|/v2|/fhir|/cds-services|/hl7"
 
 
 def test_every_route_needs_a_key_of_its_role(server):
@@ -17,10 +17,13 @@ def test_every_route_needs_a_key_of_its_role(server):
         for method in map(str.upper, operations):
             url, route = re.sub(r"{\w+}", "x", path), f"{method} {path}"
             anonymous = server.request(method, url, json={}, headers={"Authorization": ""})
-            if path in ("/healthz", "/readyz"):
+            if path in ("/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"):
                 assert anonymous.status_code == 200
                 continue
-            assert "Bearer" in problem(anonymous, 401)
+            assert (anonymous.status_code, "Bearer" in anonymous.text) == (401, True)
+            assert (anonymous.headers["content-type"] == "application/problem+json") == path.startswith(
+                ("/v1", "/metrics")
+            )
             is_open = re.search(ANY_KEY, route) and "/jobs/" not in route
             needed = "admin" if re.search(ADMIN_ONLY, route) else "predict" if is_open else "write"
             for role, key in keys.items():

@@ -1,0 +1,24 @@
+from typing import Any
+
+from sqlalchemy import Connection, delete, insert, select
+
+from app.catalog.database import announce
+from app.catalog.tables import mappings
+from app.protocols.mapping import Mapping
+
+
+def get(db: Connection, model: str) -> Mapping | None:
+    stored = db.scalar(select(mappings.c.mapping).where(mappings.c.model == model))
+    return stored and Mapping.model_validate(stored)
+
+
+def gaps(db: Connection, model: str, page: dict[str, Any]) -> list[str]:
+    """Why the model's mapping, if it has one, does not cover the version with this page."""
+    return mapping.gaps(page) if (mapping := get(db, model)) else []
+
+
+def put(db: Connection, model: str, mapping: Mapping | None) -> None:
+    db.execute(delete(mappings).where(mappings.c.model == model))
+    if mapping:
+        db.execute(insert(mappings).values(model=model, mapping=mapping.model_dump(mode="json")))
+    announce(db)

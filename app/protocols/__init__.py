@@ -1,0 +1,1 @@
+"""Other protocols, each a translation onto the one predictor."""

@@ -1,0 +1,109 @@
+"""HL7 v2 messages as text: parsing one, and writing our answers."""
+
+import re
+import secrets
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+
+import hl7
+
+from app.errors import Problem
+
+MEDIA_TYPES = ("application/hl7-v2", "x-application/hl7-v2+er7")
+MOST_SEGMENTS = 20_000
+VERSIONS = ("2.3", "2.3.1", "2.4", "2.5", "2.5.1", "2.6", "2.7", "2.8")
+_HEADER = re.compile(r"MSH([^\w\s])[^\w\s]{4,5}?\1")
+_ESCAPED = str.maketrans(
+    {"|": "\\F\\", "^": "\\S\\", "&": "\\T\\", "~": "\\R\\", "\\": "\\E\\"} | dict.fromkeys(map(chr, range(32)), " ")
+)
+# Table 0357, by our status.
+_CONDITIONS = {400: ("100", "Segment sequence error"), 415: ("200", "Unsupported message type")}
+_OTHER_CONDITION = "207", "Application internal error"
+
+Field = str | Sequence[str]
+"""Text, or its components."""
+
+
+class Message:
+    def __init__(self, text: str) -> None:
+        lines = [line for line in re.split(r"[\r\n]+", text.strip("\ufeff\x0b\x1c\r\n ")) if line.strip()]
+        if not lines or not _HEADER.match(lines[0]) or len(set(lines[0][3:8])) < 5:
+            raise Problem(400, "The body is not an HL7 v2 message, which starts with `MSH|^~\\&|`.")
+        if len(lines) > MOST_SEGMENTS:
+            raise Problem(413, f"The message has over {MOST_SEGMENTS:,} segments, the limit.")
+        self.segments = [Segment(each, lines[0][3:8]) for each in hl7.parse("\r".join(lines))]
+        self.header = self.segments[0]
+
+    def named(self, name: str) -> list["Segment"]:
+        return [segment for segment in self.segments if segment.name == name]
+
+
+class Segment:
+    def __init__(self, fields: hl7.Segment, delimiters: str) -> None:
+        self._fields, self.name = fields, str(fields[0])
+        self._plain, escape = dict(zip("FSRET", delimiters, strict=True)), re.escape(delimiters[3])
+        self._escape = re.compile(f"{escape}([FSRET]){escape}")
+
+    def repeats(self, field: int) -> list[list[str]]:
+        """Each with its components, and of those only the first subcomponent."""
+
+        def text(part: object) -> str:
+            # Not by the library's `unescape`, which logs what it cannot read, and repeats text as often as it is told.
+            plain = self._escape.sub(lambda found: self._plain[found[1]], part if isinstance(part, str) else part[0])  # type: ignore[index]
+            return "" if plain == '""' else plain.strip()
+
+        found = self._fields[field] if field < len(self._fields) else []
+        return [[text(each)] if isinstance(each, str) else list(map(text, each)) for each in found]
+
+    def components(self, field: int) -> list[str]:
+        return next(iter(self.repeats(field)), [])
+
+    def __call__(self, field: int, component: int = 1) -> str:
+        return next(iter(self.components(field)[component - 1 :]), "")
+
+
+def segment(name: str, fields: Mapping[int, Field]) -> str:
+    parts = (fields.get(number, "") for number in range(3 if name == "MSH" else 1, max(fields) + 1))
+    written = (
+        "^".join(each.translate(_ESCAPED) for each in ([part] if isinstance(part, str) else part)) for part in parts
+    )
+    return "|".join(["MSH|^~\\&" if name == "MSH" else name, *written]).rstrip("|")
+
+
+def timestamp(when: datetime) -> str:
+    return f"{when.year:04}{when:%m%d%H%M%S%z}"[:19]
+
+
+def version(request: Message | None) -> str:
+    return request.header(12) if request and request.header(12) in VERSIONS else "2.5.1"
+
+
+def reply(request: Message | None, kind: list[str], segments: Iterable[str]) -> bytes:
+    fields: dict[int, Field] = {
+        3: "Microtome",
+        7: timestamp(datetime.now().astimezone()),
+        9: kind[: 2 if version(request) == "2.3" else 3],
+        10: secrets.token_hex(10),
+        11: (request and request.header(11)) or "P",
+        12: version(request),
+        18: "UNICODE UTF-8" if version(request) >= "2.5" else "",
+    }
+    if request:
+        fields |= {4: request.header.components(6), 5: request.header.components(3), 6: request.header.components(4)}
+    return "".join(f"{each}\r" for each in [segment("MSH", fields), *segments]).encode()
+
+
+def acknowledgement(request: Message | None, problem: Problem | None) -> bytes:
+    """AE is for a message whose content cannot be used, and AR for any other refusal."""
+    code = "AA" if problem is None else "AE" if problem.status == 422 else "AR"
+    fields: dict[int, Field] = {1: code, 2: (request and request.header(10)) or "UNKNOWN"}
+    errors = []
+    if problem:
+        detail, (number, meaning) = str(problem), _CONDITIONS.get(problem.status, _OTHER_CONDITION)
+        if version(request) >= "2.5":
+            errors = [segment("ERR", {3: [number, meaning, "HL70357"], 4: "E", 8: detail[:250]})]
+        else:  # ERR then had one field, whose fourth component is the condition
+            errors, fields[3] = [f"ERR|^^^{number}&{detail.translate(_ESCAPED)}&HL70357"], detail[:80]
+    return reply(
+        request, ["ACK", (request and request.header(9, 2)) or "R01", "ACK"], [segment("MSA", fields), *errors]
+    )
