@@ -62,7 +62,7 @@ def run() -> Findings:
     rows = [[name, f"{each:.2f}"] for name, each in zip(names, [*found, standard, fastest], strict=True)]
     return Findings(
         [
-            f"## A Synthea Bundle of {len(content) // 1000} KB, one client, `auto`\n\n{table(['Work', 'Median, ms'], rows)}"
+            f"## A Synthea Bundle of {len(content) // 1000} KB, to `auto`\n\n{table(['Work', 'Median, ms'], rows)}"
         ],
         [
             Target(

@@ -117,7 +117,7 @@ def run() -> Findings:
 
 
 def audit_seconds() -> float:
-    """It cannot be switched off, so its cost for each request is timed by itself, with a second's requests to a write."""
+    """It cannot be switched off, so its cost for a request is timed by itself, with one write for each second."""
     requests, predictor = (
         20_000,
         SimpleNamespace(version=SimpleNamespace(model="m", version=1), counter=SimpleNamespace(inc=abs)),
