@@ -14,10 +14,10 @@ import numpy as np
 from models.arrays import Array
 from models.cleaning.base import Cleaner, Verdicts
 from models.cleaning.corruptions import CORRUPTIONS
-from models.cleaning.detectors import Detectors
+from models.cleaning.detectors import Detectors, Fences
 from models.cleaning.impossible import find_limits
 from models.cleaning.labels import Belief, LabelModels
-from models.cleaning.noise import FAKES, NOISY, NoiseModel
+from models.cleaning.noise import FAKES, GROSS, NOISY, NoiseModel
 from models.cleaning.options import Cleaning
 from models.evaluation.fingerprints import hash_rows
 from models.inputs.table_intake import Feature
@@ -28,7 +28,8 @@ from models.steps.limits import Limits
 SAMPLE_ROWS, LIMITS_ROWS, MOST_CELLS = 6000, 100_000, 2_000_000
 FEWEST_ROWS = 20
 MOST_COLUMNS = 100  # of more, the noise detectors see a seeded sample
-LABEL_WEIGHT, SLIP_WEIGHT = 0.45, 0.08  # in the score, where sure noise is 1
+# In the score, where sure noise is 1. In a table that is plainly noisy, a surprising label is the lesser doubt.
+SLIP_WEIGHT, LABEL_WEIGHT_AMID_NOISE, PLAINLY_NOISY = 0.03, 0.15, 0.55
 SMALL_CLASS, MOST_REMOVED, MOST_UNEVEN = 30, 0.25, 2
 
 
@@ -47,6 +48,7 @@ class AutoCleaner(Cleaner):
     limits: Limits | None = None
     folds: Sequence[_Fold] = ()
     noise: NoiseModel | None = None
+    fences: Fences | None = None
     belief: Belief | None = None
     cuts: Array | None = None
     """Per class, and last for the unlabelled: the chance of noise above which a row goes."""
@@ -70,10 +72,19 @@ class AutoCleaner(Cleaner):
         joined = [np.concatenate(each)[places] if each else np.empty(0) for each in (measures, scores)]
         return fold, joined[0], joined[1]
 
+    def chance(self, x: Array, measures: Array) -> tuple[Array, Array]:
+        """Of any noise, and of noise that a row may be removed for."""
+        if not self.noise or not self.fences:
+            return np.zeros(len(x)), np.zeros(len(x))
+        (noise, sure), is_foreign = self.noise.chance(measures), self.fences.exclude(x[:, self.watched])
+        # The distance only breaks ties, so that a class's share of removals can be kept to.
+        foreign = is_foreign * (GROSS + (1 - GROSS) * np.tanh(measures[:, 1].clip(0) / 10))
+        return np.maximum(noise, foreign), np.maximum(sure, foreign)
+
     def judge(self, shard: Shard) -> Verdicts:
         x, y = shard.x, shard.y
         fold, measures, scores = self.measure(x)
-        noise, sure = self.noise.chance(measures) if self.noise else np.zeros((2, len(x)))
+        noise, sure = self.chance(x, measures)
         verdicts = Verdicts(noise.copy(), np.ones(len(x), dtype=bool) if self.cuts is None else sure <= self.cuts[y])
         noisy = np.flatnonzero(sure > NOISY)
         verdicts.tell("noisy", noisy, self._oddities(x[noisy], fold[noisy], verdicts.kept[noisy]))
@@ -86,7 +97,8 @@ class AutoCleaner(Cleaner):
         if self.belief:
             beliefs = self.belief.of(scores)
             given = np.where(y >= 0, beliefs[np.arange(len(y)), y], 1)
-            verdicts.score[:] += (1 - noise) * LABEL_WEIGHT * (1 - given) ** 4
+            weight = LABEL_WEIGHT_AMID_NOISE if self.noise and self.noise.excess.max() > PLAINLY_NOISY else 1
+            verdicts.score[:] += (1 - verdicts.score) * weight * (1 - given) ** 6
             rows = np.flatnonzero(self.belief.suspects(given, y))
             verdicts.tell(
                 "suspect_labels",
@@ -152,13 +164,13 @@ def _fit_fold(
 
 
 def _weigh(cleaner: AutoCleaner, fakes: list[Array], sample: Shards) -> AutoCleaner:
-    (_, measures, scores), y = cleaner.measure(sample.rows()), sample.y
+    (_, measures, scores), y = cleaner.measure(x := sample.rows()), sample.y
     if len(scores):
         cleaner = dataclasses.replace(cleaner, belief=Belief.fit(scores[y >= 0], y[y >= 0]))
     if not fakes:
         return cleaner
-    noise = NoiseModel.fit(measures, fakes)
-    return dataclasses.replace(cleaner, noise=noise, cuts=_cuts(noise.chance(measures)[1], y))
+    cleaner = dataclasses.replace(cleaner, noise=NoiseModel.fit(measures, fakes), fences=Fences.fit(x[:, cleaner.watched]))
+    return dataclasses.replace(cleaner, cuts=_cuts(cleaner.chance(x, measures)[1], y))
 
 
 def _cuts(chance: Array, y: Array) -> Array:

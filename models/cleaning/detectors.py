@@ -1,4 +1,4 @@
-"""Three measures of how unlike the other rows a row is. No one of them finds every kind of noise."""
+"""Measures of how unlike the other rows a row is. No one of them finds every kind of noise."""
 
 from dataclasses import dataclass
 
@@ -11,6 +11,7 @@ from models.cleaning.corruptions import jittered, mixed
 NEIGHBOURS, MOST_NEIGHBOURS, BLOCK_ROWS = 5, 1000, 256
 TRIMMED, TRIMMINGS = 0.12, 3
 FEWEST_FAKES = 1500
+FENCE, FEWEST_OUTSIDE = 5, 3  # in interquartile ranges, and in columns
 ROUNDS = 80
 TREES = {"extra_trees": True, "learning_rate": 0.25, "num_leaves": 24, "min_data_in_leaf": 5, "lambda_l2": 3}
 
@@ -71,3 +72,25 @@ class Detectors:
         precision = self.whitening @ self.whitening.T
         surprises: Array = (self.normal.of(x) - self.centre) @ precision / np.sqrt(precision.diagonal())
         return surprises
+
+
+@dataclass(frozen=True)
+class Fences:
+    """Rows from another source vouch for each other before any detector, but most of their values are out of scale."""
+
+    low: Array
+    high: Array
+
+    @classmethod
+    def fit(cls, x: Array) -> "Fences":
+        found = []
+        for column in x.T:
+            values = column[~np.isnan(column)] if not np.isnan(column).all() else np.zeros(1)
+            low, high = np.quantile(values, [0.25, 0.75])
+            spread = (high - low) or np.abs(values[values != low] - low).min(initial=np.inf)  # for a flag, its step
+            found.append((low - FENCE * spread, high + FENCE * spread))
+        return cls(*np.array(found).T)
+
+    def exclude(self, x: Array) -> Array:
+        found: Array = ((x < self.low) | (x > self.high)).sum(axis=1) >= max(FEWEST_OUTSIDE, x.shape[1] / 2)
+        return found

@@ -66,6 +66,12 @@ def test_auto_finds_each_kind_of_noise(corrupt, judged):
     assert roc_auc(judged(x, y).score, np.arange(600) < 60) > 0.95
 
 
+def test_auto_removes_rows_that_are_like_each_other_and_like_no_patient(judged):
+    x, y = patients(600)
+    x[:60] = np.random.default_rng(0).uniform(500, 600, (60, 8))
+    assert np.flatnonzero(~judged(x, y).kept).tolist() == list(range(60))
+
+
 @pytest.mark.parametrize("table", [patients(800), (np.random.default_rng(0).random((800, 6)), np.arange(800) % 2)])
 def test_auto_leaves_a_sound_table_whole(table, judged):
     assert judged(*table).kept.mean() >= 0.99
