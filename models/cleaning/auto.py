@@ -169,7 +169,9 @@ def _weigh(cleaner: AutoCleaner, fakes: list[Array], sample: Shards) -> AutoClea
         cleaner = dataclasses.replace(cleaner, belief=Belief.fit(scores[y >= 0], y[y >= 0]))
     if not fakes:
         return cleaner
-    cleaner = dataclasses.replace(cleaner, noise=NoiseModel.fit(measures, fakes), fences=Fences.fit(x[:, cleaner.watched]))
+    cleaner = dataclasses.replace(
+        cleaner, noise=NoiseModel.fit(measures, fakes), fences=Fences.fit(x[:, cleaner.watched])
+    )
     return dataclasses.replace(cleaner, cuts=_cuts(cleaner.chance(x, measures)[1], y))
 
 

@@ -49,7 +49,9 @@ class NoiseModel:
             apart = roc_auc(both @ weights, is_fake)
             bias = linear.bias @ (-1, 1) - centre @ weights + np.log(2 * share)
             excess = max(LEAST_WEIGHT, 1 - (USUAL_SHARE + max(0, CLEARLY_APART - apart)) / share)
-            is_apart = apart + share / 2 >= SEPARABLE  # real noise would cost the area only half its share
+            # Real noise would cost the area only half its share. But where columns are independent, made-up rows are
+            # as good as real: the area is a half, and the share all.
+            is_apart = apart + min(share, MOST_SHARE) / 2 >= SEPARABLE
             middle, far = np.quantile(ours, [0.5, 1 - USUAL_SHARE])
             excess = excess if share <= MOST_SHARE or is_apart else min(excess, USUAL_SHARE / share)
             found.append((weights, bias, excess, is_apart, max(cuts[0], middle + BEYOND * (far - middle)) + bias))

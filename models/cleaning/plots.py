@@ -14,6 +14,8 @@ def scores(kept: Array, removed: Array) -> bytes:
     axes.bar(edges[:-1], kept, edges[1], align="edge", label=f"Kept ({kept.sum():,})")
     axes.bar(edges[:-1], removed, edges[1], kept, align="edge", color="C3", label=f"Removed ({removed.sum():,})")
     axes.set(xlabel="Score (higher is more suspect)", ylabel="Rows", yscale="log", ylim=(0.7, None), xlim=(0, 1))
+    axes.yaxis.set_major_formatter("{x:,.0f}")  # the default is mathematical text, which is off
+    axes.yaxis.set_minor_formatter("")
     axes.legend(frameon=False)
     return as_png(figure)
 

@@ -77,6 +77,13 @@ def test_auto_leaves_a_sound_table_whole(table, judged):
     assert judged(*table).kept.mean() >= 0.99
 
 
+@pytest.mark.parametrize(("rows", "columns"), [(60, 3), (200, 2), (200, 5), (400, 12), (1000, 4)])
+@pytest.mark.parametrize("draw", ["normal", "uniform", "lognormal"])
+def test_auto_takes_independent_columns_for_no_noise(rows, columns, draw, judged):
+    x = getattr(np.random.default_rng(rows), draw)(size=(rows, columns)).round(2)
+    assert judged(x, np.arange(rows) % 2).kept.mean() >= 0.98
+
+
 @pytest.mark.parametrize("sick", [20, 70])
 def test_auto_never_thins_a_class_for_looking_unusual(sick, judged):
     x, _ = patients(800)
