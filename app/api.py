@@ -8,10 +8,11 @@ from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
+from app.console import FILES, PREFIX
 from app.errors import MEDIA_TYPE, Problem, invalid
 from app.gateway import STATIC
 from app.protocols import cds_hooks, fhir, hl7v2, open_inference
-from app.routes import audit, datasets, jobs, keys, mappings, models, operations, webhooks
+from app.routes import audit, console, datasets, jobs, keys, mappings, models, operations, previews, webhooks
 from app.routes.predictions_schema import PATHS, Predictions, Transformed
 from app.service import Service
 
@@ -54,8 +55,11 @@ def create_api(service: Service) -> FastAPI:
         webhooks,
         audit,
         operations,
+        previews,
+        console,
     ):
         api.include_router(module.router)
+    api.mount(PREFIX, FILES)
     generate = api.openapi
     api.openapi = lambda: api.openapi_schema or _complete(generate())  # type: ignore[method-assign]
     return api

@@ -1,4 +1,4 @@
-"""The `microtome` command. It imports the service only to run it, so that `--help` is quick."""
+"""The `microtome` command. It imports the service, or a client of it, only to run that, so that `--help` is quick."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -6,7 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
+from app.commands import Commands
+
 cli = typer.Typer(
+    cls=Commands,
     help="Train, validate by patient, and serve models for clinical tables and pathology images.",
     no_args_is_help=True,
     add_completion=False,

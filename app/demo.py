@@ -1,25 +1,21 @@
 """`microtome demo`: a first model, made through the public API as any client would."""
 
-import csv
-import io
 import json
 import shlex
 from typing import Any
 
 import httpx
 
+from app.samples import breast_cancer
+
 MODEL = "breast-cancer"
 
 
 def sample_table() -> tuple[bytes, dict[str, float]]:
-    """The Wisconsin diagnostic table (Wolberg, Street and Mangasarian) as CSV, less one record held back."""
-    from sklearn.datasets import load_breast_cancer
-
-    data, text = load_breast_cancer(), io.StringIO()
-    names, rows = data.feature_names.tolist(), data.data.tolist()
-    labelled = [[*row, data.target_names[label]] for row, label in zip(rows, data.target, strict=True)]
-    csv.writer(text).writerows([[*names, "diagnosis"], *labelled[1:]])
-    return text.getvalue().encode(), dict(zip(names, rows[0], strict=True))
+    """The sample table, less one record that is held back."""
+    header, first, rest = breast_cancer().split(b"\r\n", 2)
+    record = dict(zip(header.decode().split(","), map(float, first.split(b",")[:-1]), strict=False))
+    return header + b"\r\n" + rest, record
 
 
 def show_demo(url: str, key: str) -> None:
@@ -41,7 +37,7 @@ def show_demo(url: str, key: str) -> None:
         f"\nOn patients it had not seen: accuracy {metrics['accuracy']:.3f}, ROC-AUC {metrics['roc_auc']:.3f}.",
         f"Its answer for a patient who was held back:\n{json.dumps(answer, indent=2)}",
         f"To repeat it:\ncurl {url}/v1/models/{MODEL}/predict {headers} -d {shlex.quote(json.dumps(body))}",
-        "Still serving. Ctrl-C stops it.",
+        f"Still serving, with its console at {url}. Ctrl-C stops it.",
         sep="\n\n",
         flush=True,
     )

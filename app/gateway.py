@@ -15,8 +15,9 @@ from typing import TYPE_CHECKING
 import orjson
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app import metrics
+from app import metrics, sessions
 from app.auth import Caller
+from app.console import PREFIX
 from app.errors import Problem, as_problem
 from app.protocols.open_inference import INFER, infer
 from app.protocols.shapes import shaped
@@ -28,8 +29,9 @@ if TYPE_CHECKING:
 
 PUBLIC = frozenset({"/", "/healthz", "/readyz", "/openapi.json", "/docs", "/v2/health/live", "/v2/health/ready"})
 STATIC = "/docs/static"
+_FILES = (f"{STATIC}/", f"{PREFIX}/")
 # Reading is audited only where it hands out patients' rows or a model.
-_DOWNLOADS = ("/data", "/artifacts/{name}", "/checkpoint")
+_DOWNLOADS = ("/data", "/rows", "/image", "/review", "/artifacts/{name}", "/checkpoint")
 _METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "DELETE"})
 _USABLE_ID = re.compile(rb"[\w.-]{1,64}")
 
@@ -58,8 +60,8 @@ class Gateway:
             request_id = self._id_format % next(self._count)
         route, status, caller, relay = "other", 200, None, None
         try:
-            if path not in PUBLIC and not path.startswith(STATIC):
-                caller = self._caller(headers.get(b"authorization", b""), path)
+            if path not in PUBLIC and not path.startswith(_FILES):
+                caller = self._caller(headers, method, path)
             model, _, action = path.rpartition("/")
             if caller and method == "POST" and action in ROUTES and model.startswith("/v1/models/"):
                 route = ROUTES[action]
@@ -109,7 +111,9 @@ class Gateway:
             }
             self._log(orjson.dumps(entry))
 
-    def _caller(self, authorization: bytes, path: str) -> Caller:
+    def _caller(self, headers: dict[bytes, bytes], method: str, path: str) -> Caller:
+        if not (authorization := headers.get(b"authorization")):
+            return self._directory.signed_in(sessions.unseal(headers, method, self._directory.secret))
         if self._clients and path.startswith("/cds-services") and authorization.count(b".") == 2:
             with suppress(Problem):  # an admin's key may have dots too
                 return self._directory.caller(authorization)

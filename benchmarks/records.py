@@ -61,9 +61,7 @@ def run() -> Findings:
     names = ["FHIR `$predict`", "CDS Hooks, with contributions", "Only `json.loads`", "Only `orjson.loads`"]
     rows = [[name, f"{each:.2f}"] for name, each in zip(names, [*found, standard, fastest], strict=True)]
     return Findings(
-        [
-            f"## A Synthea Bundle of {len(content) // 1000} KB, to `auto`\n\n{table(['Work', 'Median, ms'], rows)}"
-        ],
+        [f"## A Synthea Bundle of {len(content) // 1000} KB, to `auto`\n\n{table(['Work', 'Median, ms'], rows)}"],
         [
             Target(
                 "A Bundle, less 2 ms, against parsing it by orjson",

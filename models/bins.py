@@ -1,5 +1,8 @@
 """Columns as bins, and how much those tell of a label. A missing value has a bin of its own."""
 
+import itertools
+from collections.abc import Sequence
+
 import numpy as np
 
 from models.arrays import Array
@@ -51,3 +54,11 @@ def explained_share(counts: Array) -> Array:
     left = rows - (np.square(counts).sum(-1) / np.maximum(sizes, 1)).sum(-1)
     share: Array = 1 - left / whole * (rows - 1) / np.maximum(rows - np.count_nonzero(sizes, -1), 1)
     return share
+
+
+def spans(edges: Sequence[float] | Array) -> list[str]:
+    """The bins' names."""
+    if not len(edges):
+        return ["any"]
+    between = [f"{low:.4g} to {high:.4g}" for low, high in itertools.pairwise(edges)]
+    return [f"under {edges[0]:.4g}", *between, f"over {edges[-1]:.4g}"]

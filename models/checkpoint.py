@@ -106,6 +106,7 @@ class Checkpoint(Part):
             "calibrated": pipeline.calibration is not None,
             "at_chance": pipeline.at_chance,
             "label": self.training.label if self.training else None,
+            "importance": pipeline.screen.ranked() if isinstance(pipeline.screen, TableScreen) else {},
             "medians": pipeline.reference.medians(pipeline.intake)
             if pipeline.reference and pipeline.intake.kind == "table"
             else {},

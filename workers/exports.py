@@ -17,6 +17,11 @@ def _as_text(cells: pl.Series) -> pl.Series:
     )
 
 
+def as_written(cells: pl.Expr) -> pl.Expr:
+    """Undoes that, for a CSV that is read back."""
+    return cells.str.replace(r"(?s)^'(\s*[=+\-@].)", "$1")
+
+
 def csv_chunks(frames: Iterable[pl.DataFrame], header: bool = True) -> Iterator[bytes]:
     for number, frame in enumerate(frames):
         if header and number == 0:

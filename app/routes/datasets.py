@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationInfo, field_validator
 from sqlalchemy import Connection, delete, select
 from upath import UPath
 
@@ -15,6 +15,7 @@ from app.routes.common import Cursor, Limit, Page, Serving, Time, Wait, Writer, 
 from app.routes.files import download, form_schema, receiving
 from app.service import Service
 from models.errors import listing
+from models.inputs.cells import tallied
 from models.inputs.description import Column, Finding
 from models.inputs.folders import allowed_path
 from workers.jobs.read_dataset import DatasetOptions, ReadDataset
@@ -24,13 +25,22 @@ router = new_router("Datasets")
 HOLDS_NO_ROWS = frozenset({"report.html"})
 
 
+class ShownColumn(Column):
+    values: dict[str, int] | None = Field(description="How many rows have each, for a category or a few numbers.")
+
+    @field_validator("values")
+    @classmethod
+    def _in_one_spelling(cls, counts: dict[str, int] | None, info: ValidationInfo) -> dict[str, int] | None:
+        return tallied(counts) if counts and info.data.get("type") in ("number", "category") else None
+
+
 class Dataset(BaseModel):
     id: str
     name: str
     state: Literal["reading", "ready", "failed"]
     kind: Literal["table", "images"] | None = None
     rows: int | None = None
-    columns: list[Column] | None = None
+    columns: list[ShownColumn] | None = None
     classes: dict[str, int] | None = Field(None, description="Images: how many each class has.")
     groups: int | None = Field(None, description="Images: how many patients there are.")
     slides: int | None = Field(None, description="Images: how many of them are whole slides.")

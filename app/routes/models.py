@@ -4,14 +4,14 @@ from typing import Annotated, Any, Literal
 from fastapi import Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
-from app.catalog import datasets, jobs, versions
-from app.catalog.database import Record
+from app.catalog import datasets, jobs, tables, versions
+from app.catalog.database import Record, page
 from app.catalog.drift import KEPT_HOURS
 from app.errors import Problem
 from app.recorder import DRIFT_HOURS
-from app.routes.common import Admin, Anyone, Limit, Page, Serving, Time, Writer, new_router, note
+from app.routes.common import Admin, Anyone, Cursor, Limit, Page, Serving, Time, Writer, new_router, note
 from app.routes.files import download_file, form_schema, receiving
 from app.serving.predictors import Version
 from models.evaluation.drift import Drift
@@ -37,6 +37,9 @@ class ModelSummary(BaseModel):
     classifier: dict[str, Any] | None = None
     classes: list[str] | None = None
     projection: dict[str, Any] | None = None
+    job: str
+    metrics: dict[str, Any] | None
+    validation: dict[str, Any] | None
     created_at: Time
 
 
@@ -47,7 +50,6 @@ class Arithmetic(BaseModel):
 
 
 class Model(ModelSummary):
-    job: str
     label: str | None = None
     columns: list[Feature] | None = None
     preprocessing: dict[str, Any] | None = None
@@ -56,8 +58,8 @@ class Model(ModelSummary):
     calibrated: bool | None = None
     at_chance: bool | None = None
     contains_training_rows: bool
-    metrics: dict[str, Any] | None
-    validation: dict[str, Any] | None
+    importance: dict[str, float] | None = Field(None, description="Each column's share, the greatest first.")
+    medians: dict[str, float] | None = Field(None, description="Of the columns of numbers in training, roughly.")
     warnings: list[str]
     arithmetic: Arithmetic
 
@@ -98,6 +100,20 @@ async def get_model(ref: Ref, service: Serving, _: Anyone) -> Model:
     row = await service.read(versions.resolve, ref)
     predictor = await service.models.get(Version.of(row, service.store))
     return Model.model_validate(await service.read(_facts, row) | {"arithmetic": predictor.arithmetic})
+
+
+@router.get("/v1/models/{name}/versions")
+async def list_versions(
+    name: Name, service: Serving, _: Anyone, cursor: Cursor = None, limit: Limit = 100
+) -> Page[ModelSummary]:
+    """The newest first."""
+
+    def read(db: Connection) -> Page[ModelSummary]:
+        query = select(tables.versions).filter_by(model=versions.resolve(db, name).model)
+        rows, after = page(db, tables.versions, query, cursor, limit)
+        return Page(items=[ModelSummary.model_validate(_facts(db, row)) for row in rows], next=after)
+
+    return await service.read(read)
 
 
 @router.delete("/v1/models/{ref}", status_code=204)

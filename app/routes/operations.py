@@ -3,7 +3,7 @@ from contextlib import suppress
 from typing import Literal
 
 from fastapi import Response
-from fastapi.responses import PlainTextResponse, RedirectResponse
+from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from pydantic import BaseModel
 from sqlalchemy import Connection, func, select
@@ -38,11 +38,6 @@ class Worker(BaseModel):
 class Cluster(BaseModel):
     workers: list[Worker]
     jobs: dict[str, int]
-
-
-@router.get("/", include_in_schema=False)
-async def home() -> RedirectResponse:
-    return RedirectResponse("docs")
 
 
 @router.get("/healthz")

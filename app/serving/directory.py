@@ -27,6 +27,8 @@ class Directory:
     def __init__(self, database: Database, store: Store, cache: ModelCache, admin_key: str, grace: float) -> None:
         self._database, self._store, self._cache, self._grace = database, store, cache, grace
         self._admin = {digest(admin_key.encode()): ADMIN}
+        self.secret = digest(b"sessions " + admin_key.encode())
+        """It signs the console's cookies, and is not in the catalog."""
         self._callers: dict[bytes, Caller] = self._admin
         self._versions: dict[str, Version] = {}
         self.mappings: dict[str, Mapping] = {}
@@ -36,8 +38,14 @@ class Directory:
 
     def caller(self, authorization: bytes) -> Caller:
         scheme, _, key = authorization.partition(b" ")
-        caller = self._callers.get(digest(key.strip()))
-        if caller is None or scheme.lower() != b"bearer":
+        return self._trusted(self._callers.get(digest(key.strip())) if scheme.lower() == b"bearer" else None)
+
+    def signed_in(self, key: str | None) -> Caller:
+        """By a key's id."""
+        return self._trusted(next((caller for caller in self._callers.values() if caller.key == key), None))
+
+    def _trusted(self, caller: Caller | None) -> Caller:
+        if caller is None:
             raise Problem(401, "Send a valid API key, as `Authorization: Bearer KEY`.")
         if not self.catalog_answers and time.monotonic() - self._read_at > self._grace:
             raise Problem(503, "The catalog database has been away for too long to trust its keys and aliases.")

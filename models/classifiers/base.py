@@ -28,7 +28,12 @@ class Classifier(Part):
 class Choice(BaseModel):
     """What a request's `classifier` asks for."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        json_schema_extra=lambda schema, choice: schema.update({"x-takes": choice.takes}),  # for forms
+    )
     takes: ClassVar[Literal["table", "images"]] = "table"
 
     @abstractmethod

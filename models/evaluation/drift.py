@@ -1,12 +1,12 @@
 """How far a model's recent inputs and answers are from those of its training, from counts alone."""
 
-import itertools
 from dataclasses import dataclass
 
 import numpy as np
 from pydantic import BaseModel, Field
 
 from models.arrays import Array
+from models.bins import spans
 from models.checkpoint import Checkpoint
 from models.inputs.table_intake import Feature
 from models.reference import Reference
@@ -96,9 +96,4 @@ class Baseline:
 
 
 def _bins(column: Feature, edges: list[float]) -> list[str]:
-    if column.categories:
-        return ["(unseen)", *column.categories, "(missing)"]
-    if not edges:
-        return ["any", "(missing)"]
-    between = [f"{low:.4g} to {high:.4g}" for low, high in itertools.pairwise(edges)]
-    return [f"under {edges[0]:.4g}", *between, f"over {edges[-1]:.4g}", "(missing)"]
+    return [*(["(unseen)", *column.categories] if column.categories else spans(edges)), "(missing)"]

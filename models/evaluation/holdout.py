@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class Holdout(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    column: str = Field(description="It is left out of the features.")
+    column: str = Field(description="It is left out of the features.", json_schema_extra={"x-names": "column"})
     values: list[Cell] | None = Field(None, min_length=1, description="Test on the rows that have one of these.")
     date: datetime.date | None = Field(None, description="Or test on the rows from this day on.")
 

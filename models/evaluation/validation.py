@@ -32,6 +32,7 @@ def predict_held_out(
         return recipe.predict(pipeline, shards.where(outer.folds == fold), map)
 
     # These threads mostly wait for `map`, and together keep every worker busy.
+    advance(0)
     with ThreadPoolExecutor(1 if recipe.one_at_a_time else outer.split.folds) as threads:
         predictions = Predictions.join(threads.map(test, range(outer.split.folds)))
     return predictions.take(outer.folds[outer.tested].argsort(kind="stable").argsort())

@@ -71,3 +71,12 @@ def spellings(counts: dict[str, int]) -> dict[str, str]:
             found.setdefault(key, unicodedata.normalize("NFC", text))
     order = sorted(found, key=lambda key: (number(key) if _NUMBER.fullmatch(key) else math.inf, key))
     return {key: found[key] for key in order}
+
+
+def tallied(counts: dict[str, int]) -> dict[str, int]:
+    """By each category's commonest spelling."""
+    totals = dict.fromkeys((names := spellings(counts)).values(), 0)
+    for text, count in counts.items():
+        if (key := category(text)) is not None:
+            totals[names[key]] += count
+    return totals

@@ -9,7 +9,7 @@ import numpy as np
 
 from models.arrays import Array
 from models.errors import InputError, listing
-from models.inputs.cells import category, spellings
+from models.inputs.cells import category, tallied
 
 if TYPE_CHECKING:
     import polars as pl
@@ -46,13 +46,12 @@ class Labelling:
 
     def names(self, counts: Mapping[str, int]) -> list[str]:
         """The classes that these labels make."""
-        if len(names := list(spellings(self._named(counts)).values())) > MOST_CLASSES:
-            raise too_many_classes()
-        return names
+        return list(self.sizes(counts))
 
     def sizes(self, counts: Mapping[str, int]) -> dict[str, int]:
-        named = self._named(counts).items()
-        return {name: sum(n for text, n in named if category(text) == category(name)) for name in self.names(counts)}
+        if len(sizes := tallied(self._named(counts))) > MOST_CLASSES:
+            raise too_many_classes()
+        return sizes
 
     def classes(self, counts: Mapping[str, int], positive: str | None) -> tuple[list[str], int | None]:
         """The classes of a training set with these labels, and which of them means disease."""

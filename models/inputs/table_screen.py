@@ -59,6 +59,11 @@ class TableScreen(Screen):
             moved[column] = np.abs(probabilities(without) - whole).mean() + 1e-12
         return self.model_copy(update={"importance": moved / moved.sum()})
 
+    def ranked(self) -> dict[str, float]:
+        """Each column's importance, the greatest first."""
+        shares = [] if self.importance is None else self.importance.tolist()
+        return dict(sorted(zip(self.names, shares, strict=False), key=lambda pair: -pair[1]))
+
     def probes(self) -> Array:
         """A few made-up rows that are no patient's."""
         x = np.random.default_rng(0).uniform(0.25, 0.75, (4, len(self.names))) * (self.high - self.low)

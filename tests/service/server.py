@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -23,6 +24,11 @@ def until(condition, seconds=60):
         assert time.monotonic() < deadline, "waited too long"
         time.sleep(0.05)
     return found
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        return taken.getsockname()[1]
 
 
 def problem(response, status):

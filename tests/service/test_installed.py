@@ -50,4 +50,6 @@ def test_from_real_data_to_predictions_through_a_kill(tmp_path, real_data):
             assert ("malignant" if "_M_" in file.name else "benign") in server.answer("breast", file.read_bytes())[
                 "plausible"
             ]
-        assert server.get("/docs/static/swagger-ui.css").status_code == 200
+        assert {server.get(file).status_code for file in ("/docs/static/swagger-ui.css", "/", "/console/main.js")} == {
+            200
+        }

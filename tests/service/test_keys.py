@@ -8,7 +8,9 @@ from tests.service.server import problem
 
 ROLES = ["predict", "write", "admin"]
 ADMIN_ONLY = r"/v1/(keys|webhooks|audit)|/mapping|/aliases/|/checkpoint|^DELETE /v1/models"
-ANY_KEY = r"/(predict|explain|transform)$|^GET /v1/models(?!.*/drift)|/metrics|/v2|/fhir|/cds-services|/hl7"
+ANY_KEY = (
+    r"/(predict|explain|transform)$|^GET /v1/models(?!.*/drift)|/metrics|/v2|/fhir|/cds-services|/hl7|/session|/samples"
+)
 
 
 def test_every_route_needs_a_key_of_its_role(server):

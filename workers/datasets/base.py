@@ -2,6 +2,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -43,6 +44,10 @@ class StoredDataset(ABC):
     @abstractmethod
     def frames(self) -> Iterator[pl.DataFrame]:
         """The data as a user downloads it, part by part."""
+
+    @abstractmethod
+    def records(self, rows: Array) -> list[dict[str, Any]]:
+        """These rows of `frames`, which are in order."""
 
     @abstractmethod
     def index(self, also: str | None, but: Sequence[str] = ()) -> Iterator[pl.DataFrame]:

@@ -13,7 +13,7 @@ from upath import UPath
 from models.errors import InputError, listing
 from models.evaluation.patients import Patients
 from models.inputs import image_labels
-from models.inputs.cells import category, spellings
+from models.inputs.cells import spellings, tallied
 from models.inputs.copies import first_copies
 from models.inputs.description import Finding, ImagesDescription
 from models.inputs.masks import MOST_CLASSES
@@ -116,9 +116,7 @@ def _copy_findings(index: pl.DataFrame) -> list[Finding]:
 
 
 def describe_images(index: pl.DataFrame, findings: list[Finding]) -> ImagesDescription:
-    labels = index["label"].drop_nulls().to_list()
-    counts = Counter(map(category, labels))
-    classes = {name: counts[key] for key, name in spellings(Counter(labels)).items()}
+    classes = tallied(Counter(index["label"].drop_nulls().to_list()))
     if classes and (unlabelled := len(index) - sum(classes.values())):
         findings.append(Finding(kind="unlabelled", message=f"{unlabelled} of the images have no label."))
     patients, scales = Patients.read(index["patient"], None, None), index["microns_per_pixel"]

@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import polars as pl
 from upath import UPath
 
+from models.arrays import Array
 from models.classifiers.base import Classifier
 from models.classifiers.images import ImageChoice
 from models.evaluation.fingerprints import hash_names
@@ -55,6 +57,12 @@ class StoredImages(StoredDataset):
                 facts, index.select("stored", "mask", "mask_classes").rows(), strict=True
             )
         ]
+
+    def picture(self, file: str) -> Picture | None:
+        return next(iter(self.pictures(self._index.filter(pl.col("file") == file))), None)
+
+    def records(self, rows: Array) -> list[dict[str, Any]]:
+        return next(self.frames())[rows].to_dicts()
 
     def unread(self) -> Extracted:
         return Extracted([[Unread(self.pictures())]], [Held(self._index["pixels"].to_numpy())], [])

@@ -6,17 +6,20 @@ Past a large file's first part, a column that has shown itself to be plain numbe
 import itertools
 import math
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
 from upath import UPath
 
+from models.arrays import Array
 from models.classifiers.base import Classifier
 from models.evaluation.fingerprints import hash_names, hash_rows
 from models.evaluation.patients import Patients, find_patients
+from models.evaluation.subgroups import by_subgroup
 from models.files import write_array
 from models.inputs import cells
 from models.inputs.description import ColumnProfile, TableDescription
@@ -58,6 +61,30 @@ class StoredTable(StoredDataset):
     def frames(self) -> Iterator[pl.DataFrame]:
         for part in self.parts:
             yield pl.DataFrame([*map(_typed, self.description.columns, read_frame(part))])
+
+    def records(self, rows: Array) -> list[dict[str, Any]]:
+        found = []
+        for part, start, own in zip(
+            self.parts, self.starts, np.split(rows, rows.searchsorted(self.starts[1:])), strict=True
+        ):
+            if len(own):
+                found += pl.DataFrame(
+                    [*map(_typed, self.description.columns, read_frame(part)[own - start])]
+                ).to_dicts()
+        return found
+
+    def subgroups(
+        self, names: list[str], missing: Mapping[str, list[str]], rows: Array, *scoring: Any
+    ) -> dict[str, dict[str, Any]]:
+        """For these rows, which are in order, by each of the named columns. `scoring` goes to `by_subgroup`."""
+        found = {}
+        for column in self.description.find(names):
+            pieces = zip(
+                self.labels(column.name), self.starts, np.split(rows, rows.searchsorted(self.starts[1:])), strict=True
+            )
+            cells = pl.concat([part.gather(own - start) for part, start, own in pieces])
+            found[column.name] = by_subgroup(column, missing.get(column.name, []), cells, *scoring)
+        return found
 
     def index_places(self, also: str | None, but: Sequence[str] = ()) -> list[int]:
         return self._places([name for name in [*self._identifiers, also] if name not in but])

@@ -1,6 +1,7 @@
 """What job kinds share. The gateway imports them for their requests, so they import heavy things in `run`."""
 
 from abc import abstractmethod
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeVar
 
@@ -35,6 +36,11 @@ def _is_linear_regex(pattern: str) -> str:
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")]
 Microns = Annotated[float, Field(ge=0.01, le=20)]
 Pattern = Annotated[str, Field(min_length=1, max_length=500), AfterValidator(_is_linear_regex)]
+# For forms: what a text field names.
+ColumnName = Annotated[str, Field(json_schema_extra={"x-names": "column"})]
+Subgroups = Annotated[
+    list[ColumnName], Field(max_length=20, description="Tables: columns to give the scores by, such as sex or site.")
+]
 Options = TypeVar("Options", bound=BaseModel)
 
 
@@ -96,15 +102,15 @@ class DatasetJob(Job):
         None, description="The class that means disease. By default a word such as yes, else the rarer class."
     )
     label_map: dict[str, Cell] = Field(default_factory=dict, description="Labels to rename or merge.")
-    label: str | None = Field(None, description="Tables: the column to predict.")
-    group: str | None = Field(
+    label: ColumnName | None = Field(None, description="Tables: the column to predict.")
+    group: ColumnName | None = Field(
         None,
-        description="Tables: the patient column, found unless given. `none`: each row is its own patient.",
+        description="A table's patient column, found unless given. `none`: each row or image is its own patient.",
     )
     group_pattern: Pattern | None = Field(
         None, description="A regular expression that picks the patient out of `group`, or out of a file name."
     )
-    ignore: list[str] = Field(default_factory=list, description="Tables: columns to leave out.")
+    ignore: list[ColumnName] = Field(default_factory=list, description="Tables: columns to leave out.")
     missing: dict[str, list[Cell]] = Field(
         default_factory=dict, description="Tables: per column, the values that mean missing."
     )
@@ -148,6 +154,22 @@ class DatasetJob(Job):
         assert context.order.root
         request = self.model_dump(include=TABLE_OPTIONS, exclude_defaults=True)
         return Lineage(root=context.order.root, request=request, steps=self.steps(root))
+
+    def as_reported(self, but: Collection[str] = ()) -> dict[str, Any]:
+        """The request that repeats it on the root, in a form that a report may show."""
+        whole = self.model_dump(mode="json", exclude_none=True, exclude={"dataset", "promote", *but})
+        request = {name: value for name, value in whole.items() if value not in ([], {})}
+        earlier = [each.model_dump(mode="json", exclude_none=True) for each in self._earlier]
+        return request | ({"(on a dataset made by these steps)": earlier} if earlier else {})
+
+    def check_subgroups(self, dataset: Description, names: list[str]) -> None:
+        if names and dataset.kind != "table":
+            raise InputError("`subgroups` names columns, and this dataset holds images.")
+        for column in dataset.find(names) if dataset.kind == "table" else []:
+            if column.type not in ("number", "category"):
+                raise InputError(
+                    f"`subgroups` takes numbers and categories, and {column.name!r} is of type {column.type}."
+                )
 
     def check_classes(self, dataset: Description, folds: int) -> None:
         """Refuse labels that cannot be learnt and tested in so many folds."""

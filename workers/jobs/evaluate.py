@@ -15,7 +15,7 @@ from models.inputs.table_plan import are_fine
 from models.pipeline import Predictions
 from models.shards import Shards
 from workers.context import Context
-from workers.jobs.base import NO_GROUP, Outcome
+from workers.jobs.base import NO_GROUP, Outcome, Subgroups
 from workers.jobs.scoring import ScoringJob
 
 if TYPE_CHECKING:
@@ -43,8 +43,11 @@ class Evaluate(ScoringJob):
     kind: ClassVar[str] = "evaluate"
     Result: ClassVar[type[BaseModel]] = EvaluateResult
 
+    subgroups: Subgroups = Field(default_factory=list)
+
     def check(self, dataset: Description, model: dict[str, Any] | None) -> None:
         super().check(dataset, model)
+        self.check_subgroups(dataset, self.subgroups)
         assert model
         if dataset.kind == "table" and not (self.label or dataset.spelling(model["label"])):
             raise InputError(f"The dataset has no column {model['label']!r}. Name its label column in `label`.")
@@ -52,9 +55,9 @@ class Evaluate(ScoringJob):
             raise InputError("The images have no labels. Put them in a folder per class, or add a labels.csv.")
 
     def run(self, context: Context) -> Outcome:
-        from models.evaluation.report import render_report
-        from workers.artifacts import write_artifact
-        from workers.datasets import open_dataset
+        from models.evaluation.report import Report
+        from workers.artifacts import predictions_frame, write_artifact, write_predictions
+        from workers.datasets import StoredTable, open_dataset
 
         data, model = open_dataset(context.order.dataset), self.open_model(context)
         pipeline, (examples, shards) = model.predictor, self._examples(data, model, context)
@@ -76,12 +79,33 @@ class Evaluate(ScoringJob):
         if refused := predictions.refused:
             first = predictions.doubts[refused[0]].error
             result.warnings.append(f"Left out {len(refused):,} row(s) that got no answer. Row {refused[0]}: {first}")
+        y, predictions, columns = examples.y[scored], predictions.take(scored), self.columns(data.description)
         if len(scored):
-            y, groups = examples.y[scored], examples.groups[scored]
-            result.metrics = measure(y, groups, predictions.take(scored), pipeline, positive, self.seed)
-        method = f"Scored on {len(scored):,} rows." if len(scored) else "No row is left to score."
-        report = render_report(self.model, method, result.positive, result.metrics, result.warnings)
-        return Outcome(result.model_dump(), [write_artifact(context.attempt, "report.html", [report])])
+            result.metrics = measure(y, examples.groups[scored], predictions, pipeline, positive, self.seed)
+            if self.subgroups and isinstance(data, StoredTable):
+                result.metrics["subgroups"] = data.subgroups(
+                    self.subgroups, columns.missing, scored, y, predictions, positive
+                )
+        report = Report(
+            name=self.model,
+            model=model,
+            kind=self.kind,
+            request=self.as_reported(),
+            rows=data.description.rows,
+            data_hash=data.description.data_hash,
+            method=f"Scored on {len(scored):,} of them, with no fitting."
+            if len(scored)
+            else "No row is left to score.",
+            y=y,
+            probabilities=predictions.probabilities,
+            **result.model_dump(include={"positive", "metrics", "warnings"}),
+        ).render()
+        frame = predictions_frame(data.rows_of(scored, columns.group), pipeline.classes, predictions, y)
+        artifacts = [
+            write_artifact(context.attempt, "report.html", [report]),
+            write_predictions(context.attempt, [frame]),
+        ]
+        return Outcome(result.model_dump(), artifacts)
 
     def _examples(
         self, data: "StoredTable | StoredImages", model: Checkpoint, context: Context

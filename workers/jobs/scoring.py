@@ -21,7 +21,11 @@ if TYPE_CHECKING:
 
 
 class ScoringJob(DatasetJob):
-    model: str = Field(max_length=200, description="`name`, `name@3` or `name@alias`, as it is on submission.")
+    model: str = Field(
+        max_length=200,
+        description="`name`, `name@3` or `name@alias`, as it is on submission.",
+        json_schema_extra={"x-names": "model"},
+    )
 
     @property
     def model_used(self) -> str:

@@ -19,6 +19,7 @@ from models.evaluation.metrics import at_prevalence, is_at_chance, measure, scor
 from models.evaluation.outer import Outer, Split
 from models.evaluation.validation import predict_held_out, validate
 from models.fronts import Front, pixel_front
+from models.inputs.cells import fold
 from models.inputs.description import Description, Finding, Preparation
 from models.inputs.table_plan import are_fine
 from models.pipeline import Pipeline
@@ -31,7 +32,7 @@ from models.training import Recipe
 from models.vision.fine_tuning import FineTuning
 from models.vision.reduced_channels import ReducedChannels
 from workers.context import Context
-from workers.jobs.base import Columns, DatasetJob, Name, NewVersion, Outcome
+from workers.jobs.base import Columns, DatasetJob, Name, NewVersion, Outcome, Subgroups
 
 if TYPE_CHECKING:
     from workers.examples import Examples
@@ -80,6 +81,7 @@ class Train(DatasetJob):
     prevalence: float | None = Field(
         None, gt=0, lt=1, description="The positive class's share of the patients to be served, if not as in the data."
     )
+    subgroups: Subgroups = Field(default_factory=list)
     promote: bool = Field(False, description="Make the new version live. Needs an admin key.")
 
     @property
@@ -111,6 +113,7 @@ class Train(DatasetJob):
 
     def check(self, dataset: Description, model: dict[str, Any] | None) -> None:
         self.check_classes(dataset, self.folds)
+        self.check_subgroups(dataset, self.subgroups)
         reducing = reductions(self.steps(dataset))
         choice = self._choice(dataset, reducing)
         if dataset.kind == "table":
@@ -126,9 +129,9 @@ class Train(DatasetJob):
             choice.layout(dataset, None)
 
     def run(self, context: Context) -> Outcome:
-        from models.evaluation.report import render_report
+        from models.evaluation.report import Report
         from workers.artifacts import predictions_frame, write_artifact, write_predictions
-        from workers.datasets import StoredImages, open_dataset
+        from workers.datasets import StoredImages, StoredTable, open_dataset
         from workers.study import Study
 
         context.progress("preparing", 0)
@@ -152,6 +155,11 @@ class Train(DatasetJob):
         tested, pipeline = shards.where(outer.folds != NEVER), found.final.pipeline
         metrics = measure(tested.y, tested.groups, found.predictions, pipeline, study.positive, self.seed)
         metrics |= {"at_prevalence": at_prevalence(metrics, self.prevalence)} if self.prevalence else {}
+        labelled[labelled] = outer.folds != NEVER
+        scored_rows = np.flatnonzero(labelled)
+        if self.subgroups and isinstance(data, StoredTable):
+            scoring = tested.y, found.predictions, study.positive
+            metrics["subgroups"] = data.subgroups(self.subgroups, study.columns.missing, scored_rows, *scoring)
         pipeline = pipeline.model_copy(update={"at_chance": is_at_chance(metrics)})
         result = TrainResult(
             model=self.model,
@@ -182,11 +190,20 @@ class Train(DatasetJob):
         made = checkpoint.Checkpoint.of(pipeline, training=training, **record)
         checkpoint.save(made, context.attempt.checkpoint)
 
-        labelled[labelled] = outer.folds != NEVER
-        index, folds = data.rows_of(np.flatnonzero(labelled), study.columns.group), outer.folds[outer.tested]
-        report = render_report(
-            self.model, str(outer.split), pipeline.positive, metrics, result.warnings, result.comparison, bool(others)
-        )
+        index, folds = data.rows_of(scored_rows, study.columns.group), outer.folds[outer.tested]
+        names_patients = self.holdout and study.columns.group and fold(self.holdout.column) == fold(study.columns.group)
+        report = Report(
+            name=self.model,
+            model=made,
+            kind=self.kind,
+            request=self.as_reported(but=["holdout"] * bool(names_patients)),
+            rows=data.description.rows,
+            data_hash=data.description.data_hash,
+            method=str(outer.split),
+            y=tested.y,
+            probabilities=found.predictions.probabilities,
+            **{name: getattr(result, name) for name in ("positive", "metrics", "warnings", "comparison")},
+        ).render()
         frame = predictions_frame(index, study.classes, found.predictions, tested.y, folds)
         artifacts = [
             write_artifact(context.attempt, "report.html", [report]),

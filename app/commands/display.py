@@ -1,0 +1,78 @@
+"""Printing for a person. A name from the data is never markup, and never an escape code."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+
+SCORES = ("roc_auc", "balanced_accuracy", "accuracy", "sensitivity", "specificity")
+MOST_LISTED = 12
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+_out = Console(markup=False, emoji=False, highlight=False)
+
+
+def plain(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.3f}"
+    if isinstance(value, dict):
+        return plain([f"{name} {plain(each)}" for name, each in value.items()])
+    if isinstance(value, list):
+        return ", ".join(map(plain, value[:MOST_LISTED])) + f" and {len(value) - MOST_LISTED} more" * (
+            len(value) > MOST_LISTED
+        )
+    return "" if value is None else _CONTROL.sub("\N{REPLACEMENT CHARACTER}", str(value))
+
+
+def progress_bars() -> Progress:
+    """On standard error, so that the result can be piped."""
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    console = Console(stderr=True)
+    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+
+
+def show_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, show_header=any(header))
+    for name in header:
+        table.add_column(plain(name), overflow="fold", no_wrap=name == "id")
+    for row in rows:
+        table.add_row(*map(plain, row))
+    _out.print(table, width=None if _out.is_terminal else 200)
+
+
+def show_facts(facts: dict[str, Any], but: Sequence[str] = ()) -> None:
+    """A result or a model's page: its plain values, then its scores, then its warnings."""
+    facts = facts | {name: _method(facts[name]) for name in ("classifier",) if facts.get(name)}
+    apart = ("metrics", "warnings", "findings", "evaluation", "comparison", *but)
+    show_table(
+        ["", ""], [(name, value) for name, value in facts.items() if name not in apart and value not in (None, [], {})]
+    )
+    if metrics := facts.get("metrics"):
+        print()
+        rows = [
+            (
+                name,
+                metrics[name],
+                " to ".join(map(plain, metrics["intervals"][name] or [])),
+                metrics["baseline"].get(name),
+            )
+            for name in SCORES
+        ]
+        show_table(["score", "value", "95% interval", "baseline"], rows)
+    notes = facts.get("warnings") if "warnings" in facts else [each["message"] for each in facts.get("findings", [])]
+    if notes:
+        print("", *(f"- {plain(note)}" for note in notes), sep="\n")
+
+
+def _method(classifier: dict[str, Any]) -> str:
+    members = [each["method"] for each in classifier.get("members", [])]
+    return f"a blend of {', '.join(members)}" if members else str(classifier["method"])

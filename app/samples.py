@@ -1,0 +1,49 @@
+"""Data to try the service with."""
+
+import csv
+import io
+import zipfile
+from functools import cache
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFilter
+
+TILE, PATIENTS, TILES_EACH = 96, 16, 4
+
+
+@cache
+def breast_cancer() -> bytes:
+    """The Wisconsin diagnostic table (Wolberg, Street and Mangasarian), as scikit-learn ships it."""
+    from sklearn.datasets import load_breast_cancer
+
+    data, text = load_breast_cancer(), io.StringIO()
+    rows = ([*row, data.target_names[label]] for row, label in zip(data.data.tolist(), data.target, strict=True))
+    csv.writer(text).writerows([[*data.feature_names, "diagnosis"], *rows])
+    return text.getvalue().encode()
+
+
+@cache
+def tiles() -> bytes:
+    """Drawn, and of no patient: a `dense` tile has a patch that is crowded with large nuclei."""
+    random, file, listed = np.random.default_rng(0), io.BytesIO(), ["file,label,patient"]
+    with zipfile.ZipFile(file, "w") as archive:
+        for patient, number in np.ndindex(PATIENTS, TILES_EACH):
+            label, name = ("sparse", "dense")[patient % 2], f"case{patient:02}-{number}.png"
+            _tile(label == "dense", random).save(content := io.BytesIO(), "PNG")
+            archive.writestr(name, content.getvalue())
+            listed.append(f"{name},{label},case{patient:02}")
+        archive.writestr("labels.csv", "\n".join(listed))
+    return file.getvalue()
+
+
+def _tile(is_dense: bool, random: np.random.Generator) -> Image.Image:
+    stain = np.array([228, 170, 200]) + random.normal(0, 6, 3) + random.normal(0, 12, (TILE, TILE, 1))
+    draw = ImageDraw.Draw(image := Image.fromarray(stain.clip(0, 255).astype(np.uint8)))
+    crowd = random.uniform(0.3, 0.7, 2) * TILE + random.normal(0, TILE / 8, (30 * is_dense, 2))
+    for centres, radius in ((random.uniform(0, TILE, (14, 2)), 2), (crowd, 3)):
+        for centre in centres.tolist():
+            draw.circle(centre, radius + random.random(), fill=(90, 45, 130))
+    return image.filter(ImageFilter.GaussianBlur(0.6))
+
+
+SAMPLES = {"breast-cancer.csv": breast_cancer, "tiles.zip": tiles}

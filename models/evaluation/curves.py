@@ -1,0 +1,44 @@
+"""The curves of one class against the rest, each thinned to a few points so that none is one patient's."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from models.arrays import Array
+
+POINTS = 60
+BINS, FEWEST_IN_A_BIN = 10, 10
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Each is an array of (x, y)."""
+
+    prevalence: float
+    roc: Array
+    precision_recall: Array
+    calibration: Array
+    net_benefit: Array
+    """Of acting from each threshold on: true positives, less false ones at the threshold's odds, for each patient."""
+    acting_on_all: Array
+
+    @classmethod
+    def of(cls, p: Array, is_member: Array) -> "Curves":
+        members, others = np.sort(p[is_member]), np.sort(p[~is_member])
+
+        def called(cuts: Array) -> tuple[Array, Array]:
+            return len(members) - members.searchsorted(cuts), len(others) - others.searchsorted(cuts)
+
+        steps = np.linspace(0, 1, POINTS // 2)
+        hits, alarms = called(np.unique([np.quantile(each, steps, method="lower") for each in (members, others)])[::-1])
+        thresholds, share = np.linspace(0.01, 0.99, POINTS), float(is_member.mean())
+        (true, false), odds = called(thresholds), thresholds / (1 - thresholds)
+        bins = np.array_split(p.argsort(kind="stable"), int(np.clip(len(p) // FEWEST_IN_A_BIN, 1, BINS)))
+        return cls(
+            prevalence=share,
+            roc=np.column_stack([np.r_[0, alarms / len(others)], np.r_[0, hits / len(members)]]),
+            precision_recall=np.column_stack([hits / len(members), hits / (hits + alarms)]),
+            calibration=np.array([(p[rows].mean(), is_member[rows].mean()) for rows in bins]),
+            net_benefit=np.column_stack([thresholds, (true - false * odds) / len(p)]),
+            acting_on_all=np.column_stack([thresholds, share - (1 - share) * odds]),
+        )

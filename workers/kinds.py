@@ -1,0 +1,13 @@
+"""The job kinds. To add one, write `workers/jobs/KIND.py` and name it here: its route, command and form follow.
+
+Nothing is imported, so that `microtome --help` can list them at once.
+"""
+
+SUMMARIES = {
+    "reduce": "Reduce columns or channels, by PCA or LDA.",
+    "clean": "Find duplicates, noise, impossible values and wrong labels.",
+    "select": "Rank a table's columns, and keep the best.",
+    "train": "Train a model, and score it on patients it has not seen.",
+    "predict": "Answer for every row or image of a dataset.",
+    "evaluate": "Score a model on other labelled data.",
+}
