@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo serve test lint bench
+.PHONY: demo serve test drills load lint bench
 
 demo: .venv/installed
 	$(BIN)/microtome demo
@@ -11,6 +11,13 @@ serve: .venv/installed
 
 test: .venv/installed
 	$(BIN)/pytest
+
+drills: .venv/installed
+	$(BIN)/pytest --full --capture=no --verbose tests/service/drills tests/service/test_schemathesis.py
+	$(MAKE) bench SUITES=pressure
+
+load: .venv/installed
+	$(BIN)/pytest --full --capture=no tests/service/drills/test_load.py -k locust
 
 lint: .venv/installed
 	$(BIN)/ruff check .

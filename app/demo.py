@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import ssl
 from typing import Any
 
 import httpx
@@ -21,7 +22,13 @@ def sample_table() -> tuple[bytes, dict[str, float]]:
 def show_demo(url: str, key: str) -> None:
     table, record = sample_table()
     authorization, body = f"Bearer {key}", {"records": [record]}
-    with httpx.Client(base_url=url, headers={"Authorization": authorization}, timeout=600, trust_env=False) as client:
+    with httpx.Client(
+        base_url=url,
+        headers={"Authorization": authorization},
+        timeout=600,
+        trust_env=False,
+        verify=ssl.create_default_context(),
+    ) as client:
         if client.get(f"/v1/models/{MODEL}").status_code == 404:
             print("\nTraining on scikit-learn's breast-cancer table...", flush=True)
             dataset = _json(client.post("/v1/datasets", files={"file": ("breast-cancer.csv", table)}))

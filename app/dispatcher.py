@@ -5,11 +5,13 @@ import socket
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import ColumnElement, Connection
+from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy.exc import OperationalError
 
 from app import metrics
 from app.catalog import datasets, jobs, tables, versions
@@ -17,7 +19,7 @@ from app.catalog.database import Database, Record
 from app.errors import Problem, problem_body
 from app.settings import Settings
 from workers import tasks
-from workers.cluster import EmbeddedCluster
+from workers.cluster import Cluster, ClusterAway
 from workers.context import PROGRESS_TOPIC, Order
 from workers.driver import drive
 from workers.jobs.read_dataset import ReadDataset
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
     from distributed import Client, Future
 
 MOST_RUNNING = 8
-TICK_SECONDS = 1.0
+TICK_SECONDS, BUSY_TICK_SECONDS = 1.0, 0.4  # the second, to hear soon of a cancel on another gateway
 
 logger = logging.getLogger("microtome")
 
@@ -36,7 +38,7 @@ logger = logging.getLogger("microtome")
 class _Run:
     order: Order
     future: "Future[Any]"
-    stage: str = "starting"
+    stage: str = "waiting for a worker"
     fraction: float = 0.0
 
 
@@ -45,19 +47,20 @@ class Dispatcher:
         self,
         database: Database,
         store: Store,
-        cluster: EmbeddedCluster,
+        cluster: Cluster,
         settings: Settings,
+        number: int,
         changed: Callable[[], None],
     ) -> None:
         self._database, self._store, self._cluster = database, store, cluster
         self._settings, self._changed = settings, changed
         # The data folder is locked, so no other gateway has this name, and on starting all its leases are stale.
-        self._owner = f"{socket.gethostname()}:{settings.data_dir}"
+        self._owner = f"{socket.gethostname()}:{settings.data_dir}:{number}"
         self._client: Client | None = None
         self._runs: dict[str, _Run] = {}
         self._woken, self._stopping = threading.Event(), False
         self._thread = threading.Thread(target=self._loop, name="dispatcher", daemon=True)
-        self.has_connected = False
+        self.has_connected, self.why_away = False, "The cluster is starting."
 
     def start(self) -> None:
         self._thread.start()
@@ -70,7 +73,8 @@ class Dispatcher:
         self._stopping = True
         self.wake()
         self._thread.join(timeout=5)
-        self._requeue(tables.jobs.c.owner == self._owner, lost=False)
+        with suppress(OperationalError):  # then their leases run out
+            self._requeue(tables.jobs.c.owner == self._owner, lost=False)
         self._disconnect()
 
     @property
@@ -84,22 +88,27 @@ class Dispatcher:
             self._woken.clear()
             try:
                 self._step()
+            except ClusterAway as error:
+                if self.why_away != str(error):
+                    logger.error(error)
+                self.why_away = str(error)
+                time.sleep(BUSY_TICK_SECONDS)
+                continue
             except Exception as error:
                 logger.error("the dispatcher will try again", exc_info=error)
                 time.sleep(TICK_SECONDS)
             self._changed()
-            self._woken.wait(TICK_SECONDS)
+            self._woken.wait(BUSY_TICK_SECONDS if self._runs else TICK_SECONDS)
 
     def _step(self) -> None:
         client = self.client or self._connect()
         for run in [run for run in self._runs.values() if run.future.done()]:
             self._record(run)
-        with self._database.writing() as db:
-            ended = [
-                run
-                for run in self._runs.values()
-                if not jobs.renew(db, run.order.job, run.order.number, run.stage, run.fraction)
-            ]
+        ended = []
+        if self._runs:
+            with self._database.writing() as db:
+                for run in self._runs.values():
+                    ended += [run] * (not jobs.renew(db, run.order.job, run.order.number, run.stage, run.fraction))
         for run in ended:
             del self._runs[run.order.run]
             threading.Thread(target=self._abandon, args=(client, run), daemon=True).start()
@@ -113,14 +122,15 @@ class Dispatcher:
         self._requeue(tables.jobs.c.owner == self._owner, lost=True)
         client = self._cluster.connect()
         client.subscribe_topic(PROGRESS_TOPIC, self._on_progress)
-        self._client, self.has_connected = client, True
+        self._client, self.has_connected, self.why_away = client, True, "The cluster was lost."
         logger.info("the cluster is up")
         return client
 
     def _disconnect(self) -> None:
         if client := self._client:
             self._client = None
-            client.close(timeout=2)
+            with suppress(TimeoutError):
+                client.close(timeout=2)
 
     def _on_progress(self, event: tuple[float, list[Any]]) -> None:
         name, stage, fraction = event[1]
@@ -129,6 +139,9 @@ class Dispatcher:
             self.wake()
 
     def _requeue(self, condition: ColumnElement[bool], *, lost: bool) -> None:
+        with self._database.reading() as db:
+            if not jobs.where(db, tables.jobs.c.state == "running", condition):
+                return
         with self._database.writing() as db:
             failed = jobs.requeue(db, condition, lost=lost)
         for job in failed:
@@ -137,6 +150,9 @@ class Dispatcher:
     def _start_queued(self, client: "Client") -> None:
         reads = sum(run.order.kind == ReadDataset.kind for run in self._runs.values())
         is_read = tables.jobs.c.kind == ReadDataset.kind
+        with self._database.reading() as db:
+            if not db.scalar(select(tables.jobs.c.id).where(tables.jobs.c.state == "queued").limit(1)):
+                return
         with self._database.writing() as db:
             # Uploads have places of their own, so that they are read while training fills the others.
             claimed = [
@@ -178,13 +194,14 @@ class Dispatcher:
         order = run.order
         try:
             outcome = run.future.result(timeout=10)
-        except KilledWorker:
-            outcome = tasks.WORKER_DIED
         except Exception as error:
             logger.error("a job's outcome was lost", exc_info=error, extra={"fields": {"job": order.job}})
-            self._requeue((tables.jobs.c.id == order.job) & (tables.jobs.c.attempt == order.number), lost=True)
-            del self._runs[order.run]
-            return
+            # The first time that its workers keep dying, another job may be the cause.
+            if not isinstance(error, KilledWorker) or order.number == 1:
+                self._requeue((tables.jobs.c.id == order.job) & (tables.jobs.c.attempt == order.number), lost=True)
+                del self._runs[order.run]
+                return
+            outcome = tasks.WORKER_DIED
         failed = isinstance(outcome, tasks.Failure)
         with self._database.writing() as db:
             if failed:

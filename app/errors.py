@@ -1,20 +1,21 @@
 """Errors as RFC 9457 problem details."""
 
-import errno
 import logging
 from collections.abc import Iterable, Mapping
 from http import HTTPStatus
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DataError, OperationalError
 
 from models.errors import InputError
+from workers.tasks import explained
 
 MEDIA_TYPE = "application/problem+json"
 _HEADERS = {
     401: {"www-authenticate": "Bearer"},
     413: {"connection": "close"},  # or the server would go on reading an endless body
+    429: {"retry-after": "1"},
     503: {"retry-after": "1"},
 }
 
@@ -46,11 +47,18 @@ def as_problem(error: Exception, request_id: str) -> Problem:
         return error
     if isinstance(error, InputError):
         return Problem(422, str(error))
+    if isinstance(error, DataError):
+        return Problem(422, "A name or an id holds a character, such as NUL, that the catalog cannot store.")
     logger.error("request failed", exc_info=error, extra={"fields": {"request_id": request_id}})
     if isinstance(error, OperationalError):
+        if (
+            getattr(error.orig, "sqlite_errorname", None) == "SQLITE_FULL"
+            or getattr(error.orig, "sqlstate", None) == "53100"
+        ):
+            return Problem(507, "The catalog's disk is full. Free some space and try again.")
         return Problem(503, "The catalog database is not answering. Loaded models still predict.")
-    if isinstance(error, OSError) and error.errno == errno.ENOSPC:
-        return Problem(507, "The store's disk is full. Free some space and try again.")
+    if failure := explained(error):
+        return Problem(failure.status, failure.detail)
     return Problem(500, f"Something went wrong. The server's log has the details, under request {request_id}.")
 
 

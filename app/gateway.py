@@ -8,7 +8,7 @@ import re
 import secrets
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -23,6 +23,7 @@ from app.protocols.open_inference import INFER, infer
 from app.protocols.shapes import shaped
 from app.routes.predictions import ROUTES, PredictionRoute
 from app.service import Service
+from app.throttle import Throttle
 
 if TYPE_CHECKING:
     from app.protocols.cds_clients import CdsClients
@@ -42,6 +43,7 @@ class Gateway:
     ) -> None:
         self._api, self._log, self._directory, self._clients = api, log, service.directory, clients
         self._audit, self._infer = service.audit, partial(infer, service)
+        self._throttle = Throttle(service.settings.max_requests_per_second)
         self._predict = PredictionRoute(service).answer
         self._id_format, self._count = secrets.token_hex(5).encode() + b"-%x", itertools.count()
 
@@ -49,19 +51,20 @@ class Gateway:
         if scope["type"] != "http":
             await self._api(scope, receive, send)
             return
-        began, path, method, headers = (
-            time.perf_counter(),
-            scope["path"],
-            scope["method"],
-            dict(scope["headers"]),
-        )
+        began, headers = time.perf_counter(), dict(scope["headers"])
+        path, method = scope["path"], scope["method"]
         request_id = headers.get(b"x-request-id")
         if not request_id or not _USABLE_ID.fullmatch(request_id):
             request_id = self._id_format % next(self._count)
         route, status, caller, relay = "other", 200, None, None
         try:
             if path not in PUBLIC and not path.startswith(_FILES):
-                caller = self._caller(headers, method, path)
+                try:
+                    caller = self._caller(headers, method, path)
+                except Problem:
+                    await self._directory.catch_up()
+                    caller = self._caller(headers, method, path)
+                self._throttle.count(caller.key, began)
             model, _, action = path.rpartition("/")
             if caller and method == "POST" and action in ROUTES and model.startswith("/v1/models/"):
                 route = ROUTES[action]
@@ -75,7 +78,8 @@ class Gateway:
                 await _respond(send, 200, [*own, (b"x-request-id", request_id)], body)
             else:
                 relay = _Relay(send, request_id)
-                await self._api({**scope, "caller": caller, "relay": relay}, receive, relay.send)
+                with self._throttle.opened(caller.key) if caller else nullcontext():
+                    await self._api({**scope, "caller": caller, "relay": relay}, receive, relay.send)
                 status = relay.status
         except Exception as error:
             problem = as_problem(error, request_id.decode())

@@ -1,19 +1,21 @@
-"""Running the gateway in uvicorn."""
+"""Running one gateway process in uvicorn."""
 
 import gc
 import signal
 import socket
-from contextlib import closing
+import time
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING
 
 import uvicorn
 
 from app.api import create_api
+from app.connections import Connection
 from app.gateway import Gateway
 from app.logs import LogWriter
 from app.service import Service
 from app.settings import Settings
-from workers.cluster import EmbeddedCluster
+from workers.cluster import Cluster, allow_many_files
 
 if TYPE_CHECKING:
     from app.protocols.cds_clients import CdsClients
@@ -22,32 +24,49 @@ if TYPE_CHECKING:
 class _Server(uvicorn.Server):
     def __init__(self, config: uvicorn.Config, service: Service) -> None:
         super().__init__(config)
-        self._service = service
+        self._service, self._swept_at = service, time.monotonic()
+
+    async def on_tick(self, counter: int) -> bool:
+        if time.monotonic() - self._swept_at > self._service.settings.client_timeout_seconds:
+            self._swept_at = time.monotonic()
+            for connection in list(self.server_state.connections):
+                assert isinstance(connection, Connection)
+                connection.drop_if_stalled()
+        return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._service.begin_stopping()  # or requests that wait for a job would hold the shutdown up
         await super().shutdown(sockets)
 
 
-def run_gateway(
-    settings: Settings, admin_key: str, cluster: EmbeddedCluster, listener: socket.socket, clients: "CdsClients | None"
-) -> None:
+def cds_clients(settings: Settings) -> "CdsClients | None":
+    if not (settings.cds_clients and settings.public_url):
+        return None
+    from app.protocols.cds_clients import CdsClients
+
+    return CdsClients(settings.cds_clients, settings.public_url)
+
+
+def run_gateway(settings: Settings, admin_key: str, cluster: Cluster, listener: socket.socket, number: int) -> None:
     # uvicorn raises the signal again once it has shut down, and SIGTERM's default would skip the clean-up.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with closing(LogWriter()) as log:
-        service = Service(settings, admin_key, cluster)
+    allow_many_files()
+    with closing(LogWriter()) as log, suppress(KeyboardInterrupt):
+        service = Service(settings, admin_key, cluster, number)
         config = uvicorn.Config(
-            Gateway(service, create_api(service), log.write, clients),
+            Gateway(service, create_api(service), log.write, cds_clients(settings)),
             loop="uvloop",
-            http="httptools",
+            http=Connection,
             ws="none",
             lifespan="on",
             log_config=None,
             access_log=False,
             proxy_headers=False,
             server_header=False,
-            timeout_keep_alive=75,
+            timeout_keep_alive=settings.client_timeout_seconds,
             timeout_graceful_shutdown=5,
+            ssl_certfile=settings.tls_cert,
+            ssl_keyfile=settings.tls_key,
         )
         gc.freeze()  # the libraries' objects live for good, and a full collection over them is a long pause
         _Server(config, service).run([listener])

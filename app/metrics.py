@@ -1,8 +1,14 @@
 """Prometheus metrics. Labels hold routes, states, and the names of models and columns, and no value from a body."""
 
-from functools import cache
+import os
+import tempfile
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache, partial
 
-from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
+from prometheus_client import REGISTRY, Counter, Gauge, Histogram, disable_created_metrics, generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
 
 from models.evaluation.drift import Drift
 
@@ -16,22 +22,43 @@ REQUESTS = Histogram(
 )
 PREDICTIONS = Counter("microtome_predictions", "Records and images answered online.", ["model", "version"])
 JOBS = Counter("microtome_jobs", "Jobs that ended on this gateway.", ["kind", "state"])
-LOADED_BYTES = Gauge("microtome_loaded_model_bytes", "The estimated size of the models in memory.")
-QUEUED = Gauge("microtome_queued_predictions", "Images and large requests that wait for, or hold, a thread.")
-DRIFT = Gauge("microtome_drift_psi", "A day's inputs against training.", ["model", "version", "column"])
-LABEL_DRIFT = Gauge("microtome_prediction_drift_psi", "A day's labels against validation.", ["model", "version"])
+_summed = partial(Gauge, multiprocess_mode="livesum")
+LOADED_BYTES = _summed("microtome_loaded_model_bytes", "The estimated size of the models in memory.")
+QUEUED = _summed("microtome_queued_predictions", "Images and large requests that wait for, or hold, a thread.")
 MOST_DRIFT_COLUMNS = 50
+_SHARED = "PROMETHEUS_MULTIPROC_DIR"
 
 
-def show_drift(found: dict[tuple[str, int], Drift]) -> None:
-    DRIFT.clear()
-    LABEL_DRIFT.clear()
-    for version, drift in found.items():
-        for shift in drift.columns[:MOST_DRIFT_COLUMNS]:
-            if shift.psi is not None:
-                DRIFT.labels(*version, shift.name).set(shift.psi)
-        if drift.predictions and drift.predictions.psi is not None:
-            LABEL_DRIFT.labels(*version).set(drift.predictions.psi)
+def share_between_processes() -> Callable[[int], None]:
+    """Those that are started from now on. Gives what to call when one has ended."""
+    os.environ[_SHARED] = tempfile.mkdtemp()
+    return mark_process_dead
+
+
+@dataclass(frozen=True)
+class _Scrape:
+    drift: dict[tuple[str, int], Drift]
+
+    def collect(self) -> Iterable[Metric]:
+        labels = ["model", "version"]
+        inputs = GaugeMetricFamily(
+            "microtome_drift_psi", "A day's inputs against training.", labels=[*labels, "column"]
+        )
+        answers = GaugeMetricFamily(
+            "microtome_prediction_drift_psi", "A day's labels against validation.", labels=labels
+        )
+        for (model, version), drift in self.drift.items():
+            for shift in drift.columns[:MOST_DRIFT_COLUMNS]:
+                if shift.psi is not None:
+                    inputs.add_metric([model, str(version), shift.name], shift.psi)
+            if drift.predictions and drift.predictions.psi is not None:
+                answers.add_metric([model, str(version)], drift.predictions.psi)
+        counted = MultiProcessCollector(None) if _SHARED in os.environ else REGISTRY  # type: ignore[no-untyped-call]
+        return [*counted.collect(), inputs, answers]
+
+
+def scrape(drift: dict[tuple[str, int], Drift]) -> bytes:
+    return generate_latest(_Scrape(drift))
 
 
 @cache

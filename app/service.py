@@ -2,20 +2,21 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import Connection
-from upath import UPath
 
 from app.audit import Audit
-from app.catalog import jobs, tables
+from app.catalog import jobs
 from app.catalog.database import Database, Record
 from app.courier import Courier
 from app.dispatcher import Dispatcher
 from app.errors import Problem
+from app.janitor import Janitor
 from app.recorder import Recorder
 from app.serving.admission import Admission
 from app.serving.cache import ModelCache
@@ -23,8 +24,8 @@ from app.serving.directory import Directory
 from app.serving.predictors import load_predictor
 from app.settings import CORES, Settings
 from models.explanation.keywords import Vocabulary
-from workers.cluster import EmbeddedCluster
-from workers.store import Store, remove
+from workers.cluster import Cluster
+from workers.store import Store
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -34,28 +35,25 @@ logger = logging.getLogger("microtome")
 
 
 class Service:
-    def __init__(self, settings: Settings, admin_key: str, cluster: EmbeddedCluster) -> None:
-        folder = settings.data_dir
+    def __init__(self, settings: Settings, admin_key: str, cluster: Cluster, number: int) -> None:
         self.settings = settings
-        self.database = Database(folder / "catalog.sqlite")
-        self.store = Store(UPath(settings.store_url or folder / "store").resolve())
+        self.database = Database(settings.catalog)
+        self.store = Store.at(settings.store)
         self.recorder = Recorder(self.database)
         self.models = ModelCache(settings.model_cache_mb << 20, partial(load_predictor, self.recorder))
         # Two threads a core, so that an image is decoded by the time a stream is free.
         self.admission = Admission(2 * CORES, settings.max_queued, settings.max_predict_mb << 20)
         self.audit = Audit(self.database, settings.audit_days)
-        self.directory = Directory(self.database, self.store, self.models, admin_key, settings.catalog_grace_seconds)
-        self.dispatcher = Dispatcher(self.database, self.store, cluster, settings, self._from_dispatcher)
+        self.directory = Directory(self.database, self.store, self.models, admin_key, settings)
+        self.dispatcher = Dispatcher(self.database, self.store, cluster, settings, number, self._from_dispatcher)
         self.vocabulary = Vocabulary.read(settings.vocabulary)
         self.not_ready: str | None = "Models are being preloaded."
         self.stopping = False
-        self._jobs_changed = asyncio.Event()
+        self._jobs_changed, self._poll_seconds = asyncio.Event(), 0.25 if settings.shares_catalog else 1
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         self._loop = asyncio.get_running_loop()
-        self.database.migrate()
-        self._remove_broken_uploads()
         await self.directory.refresh()
         self.dispatcher.start()
         work = (
@@ -64,6 +62,7 @@ class Service:
             self.recorder.run(),
             self.audit.run(),
             Courier(self.database).run(),
+            Janitor(self.database, self.store, int(self.settings.feature_cache_gb * 2**30)).run(),
         )
         chores = [asyncio.create_task(each) for each in work]
         try:
@@ -107,7 +106,8 @@ class Service:
             if job.state not in jobs.ACTIVE or self.stopping or (deadline and self._loop.time() >= deadline):
                 return
             with suppress(TimeoutError):
-                async with asyncio.timeout_at(deadline):
+                # Another gateway may be running it, and tells this one nothing.
+                async with asyncio.timeout_at(min(deadline or math.inf, self._loop.time() + self._poll_seconds)):
                     await changed.wait()
 
     async def wait_for(self, id: str, seconds: float | None) -> Record:
@@ -130,17 +130,9 @@ class Service:
     async def _preload(self) -> None:
         try:
             for ref in self.settings.preload:
-                await self.models.get(self.directory.version(ref))
+                await self.models.get(await self.directory.version(ref))
         except Problem as problem:
             self.not_ready = f"MICROTOME_PRELOAD cannot be met. {problem}"
             logger.error(self.not_ready)
         else:
             self.not_ready = None
-
-    def _remove_broken_uploads(self) -> None:
-        """Those that a kill cut short, before they had a job."""
-        with self.database.reading() as db:
-            active = {job.id for job in jobs.where(db, tables.jobs.c.state.in_(jobs.ACTIVE))}
-        for upload in self.store.uploads.glob("*"):
-            if upload.name not in active:
-                remove(upload)

@@ -22,6 +22,9 @@ SUITES = (
     "auto",
     "large",
     "records",
+    "asking",
+    "jobs",
+    "pressure",
 )
 
 

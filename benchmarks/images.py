@@ -1,10 +1,11 @@
 """PNG requests to an imported ResNet-50, at full and at checked lower precision."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 
 from benchmarks import floor, microtome
 from benchmarks.endpoint import CLOSE, EXACT
-from benchmarks.paths import KATHER, RESNET
+from benchmarks.paths import CHECKPOINT, KATHER, RESNET
 from benchmarks.peers import launch
 from benchmarks.peers.catalog import png_body
 from benchmarks.race import race, typical
@@ -32,7 +33,10 @@ def run() -> Findings:
             served.measure(workload.warm_up_seconds)
             entries.append((served, floor.start_tuned(checkpoint, precision, workload, stack), goal))
             reasons.append(f"- Microtome on its {precision}: {arithmetic['reason']}")
-        rounds = race([*(each for served, bare, _ in entries for each in (served, bare)), *peers], workload)
+        CHECKPOINT.parent.mkdir(exist_ok=True)
+        CHECKPOINT.write_bytes(checkpoint)
+        equals = launch.start_tuned(replace(workload, name="engine", model="engine"), stack)
+        rounds = race([*(each for served, bare, _ in entries for each in (served, bare)), *peers, *equals], workload)
 
     rates = {contender: typical(results).rate for contender, results in rounds.items()}
     best_peer = max(rates[peer] for peer in peers)
@@ -43,4 +47,6 @@ def run() -> Findings:
             Target(f"{work} the best peer", rates[served] / best_peer, "at least", goal, "{:.2f}x"),
             Target(f"{work} no HTTP", rates[served] / rates[bare], "at least", 0.9, "{:.0%}"),
         ]
+    lead = rates[served] / max(rates[peer] for peer in equals)
+    targets.append(Target(f"{work} the best peer with our engine", lead, "at least", 1, "{:.2f}x"))
     return Findings([standings(workload, rounds), "\n".join(reasons)], targets)

@@ -107,8 +107,10 @@ class Microtome:
 def start(**settings: str) -> Iterator[Microtome]:
     """Serves from an empty data folder."""
     port, key = free_port(), secrets.token_urlsafe(32)
-    environment = {f"MICROTOME_{name.upper()}": value for name, value in {"api_key": key, **settings}.items()}
-    command = [COMMAND, "serve", "--port", str(port), "--data-dir", "data"]
+    environment = {
+        f"MICROTOME_{name.upper()}": value for name, value in {"api_key": key, "data_dir": "data", **settings}.items()
+    }
+    command = [COMMAND, "serve", "--port", str(port)]
     with (
         serve(NAME, command, environment, port, "/readyz") as server,
         httpx.Client(base_url=server.url, headers={"Authorization": f"Bearer {key}"}, timeout=PATIENCE_S) as client,

@@ -19,6 +19,7 @@ class Result:
     """Requests per second."""
     latency_ms: float
     """The median."""
+    p99_ms: float = 0
 
 
 @dataclass(frozen=True)

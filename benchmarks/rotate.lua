@@ -17,8 +17,8 @@ end
 function done(summary, latency)
   local errors = summary.errors
   print(string.format(
-    '{"answers": %d, "duration_us": %d, "median_us": %d, "errors": %d}',
-    summary.requests, summary.duration, latency:percentile(50),
-    errors.connect + errors.read + errors.write + errors.timeout + errors.status
+    '{"answers": %d, "duration_us": %d, "median_us": %d, "p99_us": %d, "errors": %d, "refusals": %d}',
+    summary.requests, summary.duration, latency:percentile(50), latency:percentile(99),
+    errors.connect + errors.read + errors.write + errors.timeout, errors.status
   ))
 end

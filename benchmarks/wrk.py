@@ -18,8 +18,8 @@ def serialize(request: httpx.Request) -> bytes:
     return b"\r\n".join([*lines, b"", request.read()])
 
 
-def load(requests: Sequence[httpx.Request], clients: int, seconds: int) -> Result:
-    """Each client keeps one request in flight. Any failed request fails the measurement."""
+def load(requests: Sequence[httpx.Request], clients: int, seconds: int, refusals: bool = False) -> Result:
+    """Each client keeps one request in flight. A failed request fails it all, unless `refusals` are expected."""
     options = ["--threads=1", f"--connections={clients}", f"--duration={seconds}s", "--timeout=30s"]
     with TemporaryDirectory() as folder:
         files = [Path(folder, str(index)) for index in range(len(requests))]
@@ -28,6 +28,8 @@ def load(requests: Sequence[httpx.Request], clients: int, seconds: int) -> Resul
         command = ["wrk", *options, f"--script={SCRIPT}", str(requests[0].url), "--", *map(str, files)]
         output = subprocess.check_output(command, text=True)
     outcome = json.loads(output.splitlines()[-1])
-    if outcome["errors"]:
+    if outcome["errors"] or (outcome["refusals"] and not refusals):
         raise RuntimeError(f"Requests failed:\n{output}")
-    return Result(outcome["answers"] / outcome["duration_us"] * 1e6, outcome["median_us"] / 1e3)
+    return Result(
+        outcome["answers"] / outcome["duration_us"] * 1e6, outcome["median_us"] / 1e3, outcome["p99_us"] / 1e3
+    )

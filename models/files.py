@@ -2,11 +2,15 @@
 
 import hashlib
 import os
+import shutil
+import tempfile
+import time
 import uuid
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import IO, Any
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any, TypeVar
 
 import numpy as np
 import orjson
@@ -14,26 +18,105 @@ from upath import UPath
 
 from models.arrays import Array
 
+MOST_COPIED_BYTES = 20 << 30
+IN_USE_SECONDS, UNUSED_SECONDS = 10, 3600
+KEY_LENGTH = 32
+
+Folder = TypeVar("Folder", Path, UPath)
+
+_forgot_at = 0.0
+
 
 @contextmanager
 def writing(path: UPath, *, durable: bool = False) -> Iterator[IO[bytes]]:
     """Write a file that appears whole or not at all, even when two runs of one task write it at once."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}")
+    if not is_local(path):
+        with staged(path) as local, local.open("wb") as file:
+            yield file
+        return
+    partial = make_folder(path.parent) / f".{uuid.uuid4().hex}"
     try:
         with partial.open("wb") as file:
             yield file
-            if durable and is_local(path):
+            if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        path.fs.mv(partial.path, path.path)
+        Path(partial.path).replace(path.path)
     finally:
         partial.unlink(missing_ok=True)
 
 
+@contextmanager
+def staged(path: UPath) -> Iterator[Path]:
+    """A local file to write. In an object store, it becomes `path` if the block ends well."""
+    if is_local(path):
+        make_folder(path.parent)
+        yield Path(path.path)
+    else:
+        with tempfile.NamedTemporaryFile(dir=make_folder(_copies())) as file:
+            yield Path(file.name)
+            path.fs.put_file(file.name, path.path)
+
+
+def make_folder(folder: Folder) -> Folder:
+    """An object store has none."""
+    if not isinstance(folder, UPath) or is_local(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def files_in(folder: UPath) -> list[tuple[str, int, float]]:
+    """At any depth: each one's path within it, its size, and when it was written."""
+    return [
+        (
+            name[len(folder.path) + 1 :],
+            info["size"],
+            info["mtime"] if is_local(folder) else info["LastModified"].timestamp(),
+        )
+        for name, info in folder.fs.find(folder.path, detail=True).items()
+        if info["type"] == "file"
+    ]
+
+
+def local_copy(path: UPath, *, with_siblings: bool = False) -> Path:
+    """For a library that takes only a local file. An object's copy is kept for a while, for the next task."""
+    if is_local(path):
+        return Path(path.path)
+    if not (folder := _copies() / cache_key(str(path), path.fs.ukey(path.path))).exists():
+        forget_copies()
+        with tempfile.TemporaryDirectory(dir=make_folder(_copies())) as fetched:
+            for each in path.parent.iterdir() if with_siblings else [path]:
+                path.fs.get_file(each.path, f"{fetched}/{each.name}")
+            with suppress(OSError):  # another process was quicker
+                Path(fetched).rename(folder)
+    os.utime(folder)
+    return folder / path.name
+
+
+def _copies() -> Path:
+    return Path(tempfile.gettempdir(), "copies")
+
+
+def forget_copies() -> None:
+    """Those unused for an hour, and the least recently used beyond the limit. One that is open stays readable."""
+    global _forgot_at
+    if (now := time.time()) - _forgot_at < IN_USE_SECONDS:
+        return
+    _forgot_at, total = now, 0
+    with suppress(FileNotFoundError):  # another process is at it
+        for used, entry in sorted(((each.stat().st_mtime, each) for each in _copies().iterdir()), reverse=True):
+            total += sum(file.stat().st_size for file in entry.glob("*"))
+            is_spare = total > MOST_COPIED_BYTES and now - used > IN_USE_SECONDS and len(entry.name) == KEY_LENGTH
+            if is_spare or now - used > UNUSED_SECONDS:
+                shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
+
+
 def write_array(path: UPath, array: Array) -> None:
+    """As `np.save` does, whose error on a full disk does not say so."""
+    header = np.lib.format.header_data_from_array_1_0(array)
     with writing(path) as file:
-        np.save(file, array, allow_pickle=False)
+        np.lib.format.write_array_header_1_0(file, header)
+        file.write(np.ascontiguousarray(array.T if header["fortran_order"] else array).data)
 
 
 def read_array(path: UPath) -> Array:
@@ -43,8 +126,8 @@ def read_array(path: UPath) -> Array:
 
 
 def map_array(path: UPath) -> Array:
-    """Without reading it, where the store is a folder: its pages are then shared between processes."""
-    return np.asarray(np.load(path.path, mmap_mode="r")) if is_local(path) else read_array(path)
+    """Without reading it: its pages are then shared between processes."""
+    return np.asarray(np.load(local_copy(path), mmap_mode="r"))
 
 
 def is_local(path: UPath) -> bool:
@@ -53,7 +136,7 @@ def is_local(path: UPath) -> bool:
 
 def cache_key(*facts: object) -> str:
     """A file name that stands for these JSON values."""
-    return hashlib.sha256(orjson.dumps(facts, default=np.ndarray.tolist)).hexdigest()[:32]
+    return hashlib.sha256(orjson.dumps(facts, default=np.ndarray.tolist)).hexdigest()[:KEY_LENGTH]
 
 
 def remembered(path: UPath, compute: Callable[[], Any]) -> Any:

@@ -12,8 +12,7 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -37,22 +36,62 @@ DASK_SETTINGS = {
     # Dask's default makes malloc hand every freed array back to the kernel, and fault it in again.
     "distributed.nanny.pre-spawn-environ": SINGLE_THREADED,
 }
+WORKER_OPTIONS: dict[str, Any] = {"preload": ["workers.logs"], "silence_logs": False}
+QUIET: dict[str, Any] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+
+
+class ClusterAway(Exception):
+    pass
+
+
+class Cluster(Protocol):
+    @property
+    def alive(self) -> bool: ...
+
+    def connect(self) -> "Client": ...
+
+
+def allow_many_files() -> None:
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
+def become_member() -> None:
+    """For the process that will hold a scheduler or start workers, before it imports Dask."""
+    os.nice(NICENESS)
+    allow_many_files()  # each mapped file of features holds one
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # libraries draw progress bars there
+    # Dask reads its log level on import, which in a worker comes before any code of ours.
+    os.environ.update(SINGLE_THREADED, DASK_LOGGING__DISTRIBUTED="error")
+
+    import dask.config
+    import distributed  # noqa: F401  (it adds log handlers, which are then replaced)
+
+    from workers.logs import log_as_json
+
+    log_as_json(logging.StreamHandler())
+    dask.config.set(DASK_SETTINGS)
+
+
+def memory_limit(workers: int, asked_mb: int | None) -> int:
+    from distributed.system import MEMORY_LIMIT
+
+    # An even share among many would not fit one fine-tuning.
+    return asked_mb << 20 if asked_mb else MEMORY_LIMIT // min(workers, 2)
 
 
 class EmbeddedCluster:
     """The gateway's handle on that process."""
 
-    def __init__(self, workers: int, folder: Path) -> None:
+    def __init__(self, workers: int, memory_mb: int | None) -> None:
         # -P keeps the current folder, which may hold somebody's own `models`, off the import path.
-        self._command = [sys.executable, "-P", "-m", __name__, str(workers), str(folder)]
+        self._command = [sys.executable, "-P", "-m", __name__, str(workers), str(memory_mb or 0)]
         self._process: subprocess.Popen[bytes] | None = None
         self._greeted = False
 
     def start(self) -> None:
         self.stop()
-        # Dask reads its log level on import, which in a worker comes before any code of ours.
-        pipe, environment = subprocess.PIPE, os.environ | SINGLE_THREADED | {"DASK_LOGGING__DISTRIBUTED": "error"}
-        self._process = subprocess.Popen(self._command, stdin=pipe, stdout=pipe, env=environment, process_group=0)
+        self._process = subprocess.Popen(self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0)
         self._greeted = False
 
     @property
@@ -84,22 +123,12 @@ def _end_with_the_gateway() -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def _host(workers: int, folder: str) -> None:
+def _host(workers: int, memory_mb: int) -> None:
     threading.Thread(target=_end_with_the_gateway, daemon=True).start()
-    os.nice(NICENESS)
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # each mapped file of features holds one
     greeting = os.fdopen(os.dup(1), "w")
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # libraries draw progress bars there
-
-    import dask.config
+    become_member()
     from distributed import LocalCluster, Security
-    from distributed.system import MEMORY_LIMIT
 
-    from workers.logs import log_as_json
-
-    log_as_json(logging.StreamHandler())
-    dask.config.set({**DASK_SETTINGS, "temporary-directory": folder})
     # Whoever reaches a scheduler can run code on it, and every user of this machine can reach loopback.
     security = Security.temporary()
     cluster = LocalCluster(
@@ -108,10 +137,9 @@ def _host(workers: int, folder: str) -> None:
         host="127.0.0.1",
         security=security,
         dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
-        memory_limit=MEMORY_LIMIT // min(workers, 2),  # an even share among many would not fit one fine-tuning
-        silence_logs=False,
-        preload=["workers.logs"],
+        scheduler_kwargs=QUIET,
+        memory_limit=memory_limit(workers, memory_mb),
+        **WORKER_OPTIONS,
     )
     tls = {name: getattr(security, name) for name in ("tls_ca_file", "tls_client_cert", "tls_client_key")}
     print(json.dumps({"address": cluster.scheduler_address, "tls": tls}), file=greeting, flush=True)
@@ -119,4 +147,4 @@ def _host(workers: int, folder: str) -> None:
 
 
 if __name__ == "__main__":
-    _host(int(sys.argv[1]), sys.argv[2])
+    _host(*map(int, sys.argv[1:]))

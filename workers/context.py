@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from models.inputs.description import Lineage
 from models.shards import Item, Map, Result
 from workers.store import Attempt, Store
-from workers.tasks import WORKER_DIED, Failure, TaskFailed, guarded, raise_if_cancelled
+from workers.tasks import CANCELLED, Failure, TaskFailed, guarded, raise_if_cancelled
 
 if TYPE_CHECKING:
     from distributed import Future
@@ -56,13 +56,14 @@ class Context:
 
         self.order, self.attempt = order, order.store.attempt(order.job, order.number)
         self._worker, self._client = get_worker(), get_client()
+        self._task = self._worker.state.tasks[self._worker.get_current_task()]
         secede()  # a driver that kept its slot while it waited for its tasks could deadlock the cluster
         self._window = TASKS_PER_THREAD * max(2, sum(self._client.nthreads().values()))
         self._submitted = itertools.count()
         self._reported = ("", 0.0)
 
     def progress(self, stage: str, fraction: float) -> None:
-        raise_if_cancelled(self.order.run)
+        self._raise_if_unwanted()
         last_stage, last_time = self._reported
         if stage != last_stage or time.monotonic() - last_time > PROGRESS_SECONDS:
             self._reported = stage, time.monotonic()
@@ -101,17 +102,17 @@ class Context:
         """Do one heavy piece of work in a worker's slot."""
         return next(self.map(_call, [work]))
 
-    def _result(self, future: "Future[Any]") -> Any:
-        from distributed import KilledWorker
+    def _raise_if_unwanted(self) -> None:
+        raise_if_cancelled(self.order.run)
+        if self._task.state == "cancelled":  # its gateway is gone, and the job will be started again
+            raise TaskFailed(CANCELLED)
 
+    def _result(self, future: "Future[Any]") -> Any:
         done = threading.Event()
         future.add_done_callback(lambda _: done.set())
         while not done.wait(0.2):
-            raise_if_cancelled(self.order.run)
-        try:
-            result = future.result()
-        except KilledWorker:
-            result = WORKER_DIED
+            self._raise_if_unwanted()
+        result = future.result()
         if isinstance(result, Failure):
             raise TaskFailed(result)
         return result

@@ -8,6 +8,7 @@ import orjson
 from workers.context import Context, Order
 from workers.jobs import KINDS
 from workers.jobs.base import Outcome
+from workers.store import remove
 from workers.tasks import Failure, guarded
 
 
@@ -17,6 +18,7 @@ def drive(order: Order) -> Outcome | Failure:
 
 def _run(order: Order) -> Outcome:
     context = Context(order)
+    remove(context.attempt.folder)  # if its worker died, Dask runs a driver again
     outcome = KINDS[order.kind].model_validate(order.request).from_root(order.lineage).run(context)
     context.progress("saving", 0.99)
     context.attempt.seal()

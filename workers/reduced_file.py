@@ -1,8 +1,13 @@
-"""`reduced.h5`. HDF5 takes one writer, so the file is laid out first, and each task then fills its own bytes."""
+"""`reduced.h5`. HDF5 takes one writer, so the file is laid out first, and each task then fills its own bytes.
+
+An object cannot be written into. There, each task stores its bytes apart, and they are put in their places at the end.
+"""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -10,24 +15,41 @@ import polars as pl
 from upath import UPath
 
 from models.arrays import Array
+from models.files import files_in, is_local, staged, writing
 from models.reduction.projection import Projection
+from workers.store import Attempt
 
 NAME = "reduced.h5"
 
 
 @dataclass(frozen=True)
 class Place:
-    path: UPath
+    target: UPath
+    """The file; or in an object store, the folder of its pieces."""
     offset: int
 
     def write(self, blocks: Iterable[Array], skip_bytes: int) -> None:
-        with self.path.open("r+b") as file:
-            file.seek(self.offset + skip_bytes)
+        start, is_whole = self.offset + skip_bytes, is_local(self.target)
+        with self.target.open("r+b") if is_whole else writing(self.target / str(start)) as file:
+            file.seek(start * is_whole)
             file.writelines(np.ascontiguousarray(block).data for block in blocks)
 
 
+@contextmanager
+def filling(attempt: Attempt) -> Iterator[tuple[Path, UPath]]:
+    """The file to lay out, and the target of its places."""
+    path, pieces = attempt.artifacts / NAME, attempt.scratch / "pieces"
+    with staged(path) as local:
+        yield local, path if is_local(path) else pieces
+        with local.open("r+b") as file:
+            for offset, _, _ in files_in(pieces):
+                file.seek(int(offset))
+                file.write((pieces / offset).read_bytes())
+
+
 def lay_out(
-    path: UPath,
+    path: Path,
+    target: UPath,
     shapes: Sequence[tuple[int, ...]],
     dtype: str,
     projection: Projection,
@@ -35,10 +57,9 @@ def lay_out(
     facts: dict[str, str],
 ) -> list[Place]:
     """A place for each shape: a table's one, or each picture's. Pictures of one size are one array."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     early = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     early.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
-    with h5py.File(path.path, "w") as file:
+    with h5py.File(path, "w") as file:
 
         def reserve(name: str, shape: tuple[int, ...]) -> int:
             return int(file.create_dataset(name, shape, dtype, dcpl=early.copy(), fill_time="never").id.get_offset())
@@ -57,4 +78,4 @@ def lay_out(
         file.attrs.update(facts)
     with path.open("r+b") as raw:  # writes are quicker into space that is there, and a full disk shows at once
         os.posix_fallocate(raw.fileno(), 0, path.stat().st_size)
-    return [Place(path, offset) for offset in offsets]
+    return [Place(target, offset) for offset in offsets]

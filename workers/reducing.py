@@ -151,7 +151,8 @@ def _write_rows(reducer: Reducer, place: Place, work: tuple[Shard, int, UPath]) 
     reduced = reducer.transform(shard.x)
     place.write([reduced], start * reduced[0].nbytes)
     columns = [pl.Series(name, values) for name, values in zip(reducer.projection.names, reduced.T, strict=True)]
-    write_frame(part, pl.DataFrame([*read_frame(part), *columns]))
+    carried = read_frame(part).drop(reducer.projection.names, strict=False)  # a task may be run twice
+    write_frame(part, pl.DataFrame([*carried, *columns]))
 
 
 def _viewable(picture: Array, source: Description) -> Array:

@@ -5,10 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 from upath import UPath
 
 from models.files import is_local
+from workers.supervisor import CannotStart
+
+S3_BLOCK_BYTES = 8 << 20  # an object has at most 10,000 parts, so this allows 80 GB
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,7 @@ class Attempt:
     """One run of a job. All that it makes stays in its folder, and the catalog points at the one that won."""
 
     folder: UPath
+    FEATURES: ClassVar = "features"
 
     @property
     def scratch(self) -> UPath:
@@ -28,6 +33,10 @@ class Attempt:
     @property
     def dataset(self) -> UPath:
         return self.folder / "dataset"
+
+    @property
+    def features(self) -> UPath:
+        return self.dataset / self.FEATURES
 
     @property
     def model(self) -> UPath:
@@ -46,6 +55,23 @@ class Attempt:
 @dataclass(frozen=True)
 class Store:
     root: UPath
+
+    @classmethod
+    def at(cls, where: str) -> "Store":
+        if where.startswith("s3://"):  # other machines write to it, so no listing may be remembered
+            return cls(UPath(where.rstrip("/"), use_listings_cache=False, default_block_size=S3_BLOCK_BYTES))
+        if "://" in (folder := where.removeprefix("file://")):
+            raise CannotStart("MICROTOME_STORE_URL must be a folder, or like s3://BUCKET/PREFIX.")
+        return cls(UPath(Path(folder).expanduser().resolve()))
+
+    def check(self) -> None:
+        try:
+            if is_local(self.root):
+                self.root.mkdir(parents=True, exist_ok=True)
+            else:
+                self.root.fs.ls(self.root.drive)
+        except Exception as error:  # botocore's errors are not OSError
+            raise CannotStart(f"The store at {self.root} cannot be used: {error}") from None
 
     @property
     def uploads(self) -> UPath:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from distributed import Worker
 
 Result = TypeVar("Result")
-GRACE_SECONDS = 1.0
+GRACE_SECONDS = 0.6
 
 _running: list[str] = []
 _cancelled: deque[str] = deque(maxlen=1000)
@@ -36,12 +36,29 @@ class TaskFailed(Exception):
 
 
 CANCELLED = Failure(409, "The job was cancelled.")
+UNEXPECTED = "The job failed unexpectedly. The server's log has the details."
 WORKER_DIED = Failure(500, "A worker died each time it ran this job, most likely for lack of memory.")
 
 
 def raise_if_cancelled(run: str) -> None:
     if run in _cancelled:
         raise TaskFailed(CANCELLED)
+
+
+def explained(error: Exception) -> Failure | None:
+    """If it is the machine's fault, and can be told plainly."""
+    if isinstance(error, MemoryError):
+        return Failure(500, "There was not enough memory.", describe(error))
+    if type(error).__name__ == "KilledWorker":
+        return WORKER_DIED
+    # Native libraries pass on the system's words for it, and not its number.
+    if os.strerror(errno.ENOSPC) in str(error) or os.strerror(errno.EDQUOT) in str(error):
+        return Failure(507, "The disk is full. Free some space and try again.", describe(error))
+    if isinstance(error, FileNotFoundError):
+        return Failure(500, "A file is missing from the store. Does every machine see the same one?", describe(error))
+    if type(error).__module__.startswith(("botocore", "aiobotocore")):
+        return Failure(503, "The object store is not answering, or refuses the credentials.", describe(error))
+    return None
 
 
 def guarded(run: str, work: Callable[[], Result]) -> Result | Failure:
@@ -53,12 +70,8 @@ def guarded(run: str, work: Callable[[], Result]) -> Result | Failure:
         return error.failure
     except InputError as error:
         return Failure(422, str(error))
-    except MemoryError as error:
-        return Failure(500, "The job ran out of memory.", describe(error))
     except Exception as error:
-        if isinstance(error, OSError) and error.errno == errno.ENOSPC:
-            return Failure(507, "The store's disk is full. Free some space and try again.", describe(error))
-        return Failure(500, "The job failed unexpectedly. The server's log has the details.", describe(error))
+        return explained(error) or Failure(500, UNEXPECTED, describe(error))
     finally:
         _running.remove(run)
 

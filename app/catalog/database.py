@@ -1,32 +1,63 @@
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import orjson
 from alembic import command
 from alembic.config import Config
-from sqlalchemy import URL, Connection, Row, Select, Table, create_engine, event, update
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from alembic.util import CommandError
+from sqlalchemy import URL, Connection, Row, Select, Table, create_engine, event, make_url, update
+from sqlalchemy.exc import DBAPIError
 
 from app.catalog.tables import revision
+from workers.supervisor import CannotStart
 
 Record = Row[*tuple[Any, ...]]
 
+WRITERS_LOCK = 0x4D6963726F  # any number that no other program on the database uses
+# Without these, a database that vanishes, or a gateway that freezes with the lock, would hold the others for good.
+_POSTGRESQL = {
+    "connect_timeout": 3,
+    "tcp_user_timeout": 5000,
+    "keepalives_idle": 5,
+    "keepalives_interval": 1,
+    "options": "-c lock_timeout=30s",
+}
+
 
 class Database:
-    """`reading` and `writing` each give one transaction. The modules beside this one hold the queries."""
+    """`reading` and `writing` each give one transaction. The modules beside this one hold the queries.
 
-    def __init__(self, file: Path) -> None:
-        self._engine = create_engine(
-            URL.create("sqlite", database=str(file)),
-            connect_args={"timeout": 10, "isolation_level": None},
+    On either kind of database a reader sees one moment, and writers go one at a time.
+    """
+
+    def __init__(self, where: Path | str) -> None:
+        """An SQLite file, or PostgreSQL's URL."""
+        make = partial(
+            create_engine,
             json_serializer=lambda value: orjson.dumps(value).decode(),
             json_deserializer=orjson.loads,
             hide_parameters=True,
+            max_overflow=-1,  # the threads that ask are few
         )
-        self._writer = self._engine.execution_options(writes=True)
-        event.listen(self._engine, "connect", _configure)
-        event.listen(self._engine, "begin", _begin)
+        if isinstance(where, Path):
+            url = URL.create("sqlite", database=str(where))
+            self._engine = make(url, connect_args={"timeout": 10, "isolation_level": None})
+            self._writer = self._engine.execution_options(writes=True)
+            event.listen(self._engine, "connect", _configure_sqlite)
+            event.listen(self._engine, "begin", _begin_sqlite)
+        else:
+            if not re.match(r"postgres(ql)?(\+psycopg)?://", where):
+                raise CannotStart("MICROTOME_DATABASE_URL must be like postgresql://USER:PASSWORD@HOST/DATABASE.")
+            url = make_url(where).set(drivername="postgresql+psycopg")
+            self._engine = make(url, connect_args=_POSTGRESQL, pool_pre_ping=True, isolation_level="REPEATABLE READ")
+            self._writer = self._engine.execution_options(isolation_level="READ COMMITTED")
+            event.listen(self._writer, "begin", _take_writers_lock)
 
     def reading(self) -> AbstractContextManager[Connection]:
         return self._engine.begin()
@@ -35,20 +66,45 @@ class Database:
         return self._writer.begin()
 
     def migrate(self) -> None:
-        with self.writing() as connection:
-            config = Config(attributes={"connection": connection})
-            config.set_main_option("script_location", "app.catalog:migrations")
-            command.upgrade(config, "head")
+        with _explained(), self.writing() as connection:
+            command.upgrade(_migrations(connection), "head")
+
+    def check_current(self) -> None:
+        with _explained(), self.reading() as connection:
+            head = ScriptDirectory.from_config(_migrations(connection)).get_current_head()
+            if MigrationContext.configure(connection).get_current_revision() != head:
+                raise CannotStart("The catalog is not of this release. Use the `microtome` that serves it.")
 
     def close(self) -> None:
         self._engine.dispose()
 
 
-def _configure(connection: Any, _: object) -> None:
+def _migrations(connection: Connection) -> Config:
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", "app.catalog:migrations")
+    return config
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except CommandError:
+        raise CannotStart("The catalog was written by a later Microtome. Upgrade, or restore a backup.") from None
+    except DBAPIError as error:
+        raise CannotStart(f"The catalog database cannot be used: {error.orig}") from None
+
+
+def _take_writers_lock(connection: Connection) -> None:
+    limit = "set_config('idle_in_transaction_session_timeout', '60s', true)"
+    connection.exec_driver_sql(f"SELECT {limit}, pg_advisory_xact_lock({WRITERS_LOCK})")
+
+
+def _configure_sqlite(connection: Any, _: object) -> None:
     connection.executescript("PRAGMA journal_mode=WAL; PRAGMA foreign_keys=ON; PRAGMA secure_delete=ON")
 
 
-def _begin(connection: Connection) -> None:
+def _begin_sqlite(connection: Connection) -> None:
     # A transaction that reads and then writes must take the lock first, or it fails where it should wait.
     connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN")
 

@@ -65,7 +65,7 @@ def requeue(db: Connection, condition: ColumnElement[bool], *, lost: bool) -> Co
     failed = []
     for job in where(db, jobs.c.state == "running", condition):
         if lost and job.losses >= MOST_LOSSES:
-            detail = f"The job was interrupted {job.losses + 1} times, by the loss of its gateway or cluster."
+            detail = f"The job was interrupted {job.losses + 1} times: its gateway, scheduler or workers kept ending."
             fail(db, job.id, job.attempt, problem_body(500, detail))
             failed.append(job.id)
         else:

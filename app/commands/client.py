@@ -2,6 +2,7 @@
 
 import json
 import os
+import ssl
 import sys
 import tempfile
 import zipfile
@@ -56,7 +57,11 @@ class Client:
             key = saved.read_text()
         headers = {b"Authorization": f"Bearer {key.strip()}".encode()} if key else {}
         self._http = httpx.Client(
-            base_url=self.url, headers=headers, timeout=httpx.Timeout(None, connect=10), trust_env=not is_local
+            base_url=self.url,
+            headers=headers,
+            timeout=httpx.Timeout(None, connect=10),
+            trust_env=not is_local,
+            verify=ssl.create_default_context(),
         )
 
     @contextmanager
@@ -68,7 +73,9 @@ class Client:
                         stop(Exit.NO_SERVER, f"{self.url} answered {response.status_code}, and not as Microtome does.")
                     stop_for(json.loads(response.read()))
                 yield response
-        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.UnsupportedProtocol):
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.UnsupportedProtocol) as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                stop(Exit.NO_SERVER, f"The certificate of {self.url} is not trusted. Name its issuer in SSL_CERT_FILE.")
             stop(
                 Exit.NO_SERVER,
                 f"No server is running at {self.url}. Start one with `microtome serve`, or set MICROTOME_URL.",

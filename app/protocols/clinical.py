@@ -26,8 +26,10 @@ class Mapped:
 
 
 async def mapped_model(request: Request, service: Service, ref: str) -> Mapped:
-    version = service.directory.version(ref)
+    version = await service.directory.version(ref)
     note(request, model=version.model, version=version.version)
+    if version.model not in service.directory.mappings:
+        await service.directory.catch_up()
     predictor, mapping = await service.models.get(version), service.directory.mappings.get(version.model)
     if mapping is None:
         raise Problem(409, f"The model has no mapping. An admin saves one by `PUT /v1/models/{version.model}/mapping`.")

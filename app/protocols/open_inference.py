@@ -47,7 +47,7 @@ async def v2_ready(service: Serving) -> dict[str, bool]:
 
 
 async def _classifier(service: Service, ref: str) -> Loaded:
-    stored = service.directory.version(ref)
+    stored = await service.directory.version(ref)
     if (predictor := service.models.peek(stored) or await service.models.get(stored)).transforms:
         raise Problem(400, f"This model is a projection. Use `/v1/models/{stored.model}/transform`.")
     return predictor

@@ -17,6 +17,7 @@ _ISSUES = {
     413: "too-long",
     415: "not-supported",
     422: "processing",
+    429: "throttled",
     503: "transient",
 }
 

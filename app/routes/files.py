@@ -18,6 +18,7 @@ from app.catalog.tables import new_id
 from app.errors import Problem, validated
 from app.routes.common import FILES_SCHEMA
 from app.service import Service
+from models.files import make_folder
 from workers.store import flush, remove
 
 CHUNK_BYTES = 1 << 20
@@ -49,7 +50,7 @@ async def receiving(request: Request, service: Service, model: type[Options]) ->
     job, store = new_id(), service.store
 
     def open_file(number: int) -> IO[bytes]:
-        store.upload(job, number).parent.mkdir(parents=True, exist_ok=True)
+        make_folder(store.upload(job, number).parent)
         return store.upload(job, number).open("wb")
 
     limit, declared = service.settings.max_upload_mb << 20, request.headers.get("content-length")

@@ -4,7 +4,7 @@ from typing import Literal
 
 from fastapi import Response
 from fastapi.responses import PlainTextResponse
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel
 from sqlalchemy import Connection, func, select
 from sqlalchemy.exc import OperationalError
@@ -48,16 +48,19 @@ async def health() -> Health:
 @router.get("/readyz")
 async def readiness(service: Serving) -> Readiness:
     """Once ready, it stays so while the cluster or the catalog is away, since loaded models still answer."""
-    if service.not_ready or not service.dispatcher.has_connected:
+    if service.not_ready or not (service.dispatcher.has_connected or service.settings.scheduler):
         raise Problem(503, service.not_ready or "The cluster is starting.")
     return Readiness(catalog=service.directory.catalog_answers, cluster=service.dispatcher.client is not None)
 
 
 @router.get("/metrics", response_class=PlainTextResponse, name="metrics")
 async def get_metrics(service: Serving, _: Anyone) -> Response:
-    with suppress(OperationalError):  # the last figures stand while the catalog is away
-        metrics.show_drift(await asyncio.to_thread(service.recorder.drift, DRIFT_HOURS))
-    return Response(generate_latest(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    def scrape() -> bytes:
+        with suppress(OperationalError):  # drift is left out while the catalog is away
+            return metrics.scrape(service.recorder.drift(DRIFT_HOURS))
+        return metrics.scrape({})
+
+    return Response(await asyncio.to_thread(scrape), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 def _count_active(db: Connection) -> dict[str, int]:
@@ -69,7 +72,7 @@ def _count_active(db: Connection) -> dict[str, int]:
 @router.get("/v1/cluster")
 async def cluster(service: Serving, _: Writer) -> Cluster:
     if (client := service.dispatcher.client) is None:
-        raise Problem(503, "The cluster is starting. Jobs wait for it, and loaded models still predict.")
+        raise Problem(503, f"{service.dispatcher.why_away} Jobs wait for the cluster, and loaded models still predict.")
     info = await asyncio.to_thread(client.scheduler_info, n_workers=-1)
     workers = [
         Worker(

@@ -57,7 +57,7 @@ class PredictionRoute:
         self, key: str, ref: str, action: str, query: bytes, headers: dict[bytes, bytes], receive: Receive
     ) -> tuple[bytes, bytes]:
         """Gives the media type and the body."""
-        version, explains = self._directory.version(ref), action == "explain"
+        version, explains = await self._directory.version(ref), action == "explain"
         predictor = self._models.peek(version) or await self._models.get(version)
         content_type, declared = headers.get(b"content-type", b""), headers.get(b"content-length")
         media_type = content_type if content_type == _JSON else parse_options_header(content_type)[0].lower()

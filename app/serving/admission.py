@@ -36,7 +36,6 @@ class Admission:
     def __init__(self, threads: int, most_queued: int, limit: int) -> None:
         self._executor = ThreadPoolExecutor(threads, thread_name_prefix="predict")
         self._most_queued, self._queued, self._held, self.limit = most_queued, 0, 0, limit
-        metrics.QUEUED.set_function(lambda: self._queued)
 
     @asynccontextmanager
     async def body(self, receive: Receive, declared: bytes | str | None, limit: int | None) -> AsyncIterator[bytes]:
@@ -60,6 +59,7 @@ class Admission:
         working: asyncio.Future[Any] = asyncio.gather(*futures)
         leaving: asyncio.Future[Any] = asyncio.ensure_future(receive())
         self._queued += len(calls)
+        metrics.QUEUED.set(self._queued)
         try:
             await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
             if not working.done():
@@ -67,6 +67,7 @@ class Admission:
             return list(working.result())
         finally:
             self._queued -= len(calls)
+            metrics.QUEUED.set(self._queued)
             for each in (working, leaving, *futures):
                 each.cancel()
             working.add_done_callback(lambda done: done.cancelled() or done.exception())  # or asyncio would log it

@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 
 from sqlalchemy import select
+from sqlalchemy.exc import OperationalError
 
 from app.auth import Caller, digest
 from app.catalog import tables
@@ -15,17 +16,20 @@ from app.errors import Problem
 from app.protocols.mapping import Mapping
 from app.serving.cache import ModelCache
 from app.serving.predictors import Version
+from app.settings import Settings
 from workers.store import Store
 
-POLL_SECONDS = 1.0
+POLL_SECONDS, CATCH_UP_SECONDS = 1.0, 0.02
 ADMIN = Caller("admin", "admin")
 
 logger = logging.getLogger("microtome")
 
 
 class Directory:
-    def __init__(self, database: Database, store: Store, cache: ModelCache, admin_key: str, grace: float) -> None:
-        self._database, self._store, self._cache, self._grace = database, store, cache, grace
+    def __init__(self, database: Database, store: Store, cache: ModelCache, admin_key: str, settings: Settings) -> None:
+        self._database, self._store, self._cache = database, store, cache
+        self._grace, self._is_shared = settings.catalog_grace_seconds, settings.shares_catalog
+        self._catching_up: asyncio.Task[None] | None = None
         self._admin = {digest(admin_key.encode()): ADMIN}
         self.secret = digest(b"sessions " + admin_key.encode())
         """It signs the console's cookies, and is not in the catalog."""
@@ -51,10 +55,28 @@ class Directory:
             raise Problem(503, "The catalog database has been away for too long to trust its keys and aliases.")
         return caller
 
-    def version(self, ref: str) -> Version:
+    async def version(self, ref: str) -> Version:
+        if ref not in self._versions:
+            await self.catch_up()
         if (version := self._versions.get(ref)) is None:
             raise no_such_model(ref)
         return version
+
+    async def catch_up(self) -> None:
+        """Before a key or a model is refused as unknown, since another gateway may just have made it.
+
+        However many ask, they share one look at the catalog, and none waits long for it.
+        """
+
+        async def soon() -> None:
+            await asyncio.sleep(CATCH_UP_SECONDS)
+            self._catching_up = None
+            with suppress(OperationalError):
+                await self.refresh()
+
+        if self._is_shared and self.catalog_answers:
+            self._catching_up = self._catching_up or asyncio.create_task(soon())
+            await asyncio.wait([self._catching_up], timeout=POLL_SECONDS)
 
     def numbers(self, model: str) -> list[int]:
         return sorted({each.version for each in self._versions.values() if each.model == model})

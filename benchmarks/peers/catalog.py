@@ -90,7 +90,7 @@ PEERS = (
         requirements=("litserve==0.2.19",),
         command=("python", "-m", "benchmarks.peers.litserve_server"),
         ready_path="/health",
-        encoders={"svm": json_rows, "resnet": png_form},
+        encoders={"svm": json_rows, "resnet": png_form, "engine": png_form},
         candidates={
             "rows": [Settings(batch=16), Settings(batch=16, fast_queue=True)],
             "lone rows": [Settings(fast_queue=True)],
@@ -100,6 +100,7 @@ PEERS = (
                 Settings(batch=8, wait_ms=5, fast_queue=True),
                 Settings(batch=16, wait_ms=5, fast_queue=True),
             ],
+            "engine": [Settings(workers=CORES, fast_queue=True), Settings(batch=8, wait_ms=2, fast_queue=True)],
         },
     ),
     Peer(
@@ -108,7 +109,7 @@ PEERS = (
         command=("bentoml", "serve", "benchmarks.peers.bentoml_server:Classifier"),
         environment=bentoml_environment,
         ready_path="/readyz",
-        encoders={"svm": json_rows, "resnet": png_form},
+        encoders={"svm": json_rows, "resnet": png_form, "engine": png_form},
         candidates={
             "rows": [Settings(workers=CORES, batch=16), Settings(batch=16)],
             "lone rows": [Settings()],
@@ -118,6 +119,7 @@ PEERS = (
                 Settings(workers=CORES, threads=1),
                 Settings(workers=CORES, threads=1, batch=4),
             ],
+            "engine": [Settings(threads=2 * CORES), Settings(workers=CORES, threads=2), Settings(threads=2, batch=8)],
         },
     ),
     Peer(

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import httpx
 
-from benchmarks.endpoint import EXACT, Endpoint
+from benchmarks.endpoint import CLOSE, EXACT, Endpoint
 from benchmarks.paths import CACHE, ROOT
 from benchmarks.peers.catalog import PEERS, Peer
 from benchmarks.peers.settings import Settings
@@ -42,12 +42,12 @@ def start(peer: Peer, settings: Settings, workload: Workload) -> Iterator[Conten
         **peer.environment(settings, port),
     }
     command = [str(install(peer.name, peer.requirements) / program), *arguments]
-    encode = peer.encoders[workload.model]
+    encode, is_ours = peer.encoders[workload.model], workload.model == "engine"
     with serve(peer.name, command, environment, port, peer.ready_path) as server:
         url = server.url + peer.predict_path
         requests = [httpx.Request("POST", url, **encode(item)) for item in workload.inputs]
-        endpoint = Endpoint(server, workload, requests, peer.probabilities, EXACT)
-        yield Contender(peer.name, str(settings), endpoint.measure)
+        endpoint = Endpoint(server, workload, requests, peer.probabilities, CLOSE if is_ours else EXACT)
+        yield Contender(peer.name + " with our engine" * is_ours, str(settings), endpoint.measure)
 
 
 def start_tuned(workload: Workload, stack: ExitStack) -> list[Contender]:

@@ -36,7 +36,7 @@ class Settings:
             "PEER_SETTINGS": json.dumps(asdict(self)),
             "PEER_MODEL": model,
             "PEER_PORT": str(port),
-            "OMP_NUM_THREADS": str(max(CORES // callers, 1)),
+            "OMP_NUM_THREADS": str(1 if model == "engine" else max(CORES // callers, 1)),
         }
 
 

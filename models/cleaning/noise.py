@@ -55,8 +55,8 @@ class NoiseModel:
             middle, far = np.quantile(ours, [0.5, 1 - USUAL_SHARE])
             excess = excess if share <= MOST_SHARE or is_apart else min(excess, USUAL_SHARE / share)
             found.append((weights, bias, excess, is_apart, max(cuts[0], middle + BEYOND * (far - middle)) + bias))
-        weights, bias, excess, is_apart, gross = map(np.array, zip(*found, strict=True))
-        return cls(weights.T, bias, excess, is_apart, gross[0])
+        weights, bias, excess, are_apart, gross = map(np.array, zip(*found, strict=True))
+        return cls(weights.T, bias, excess, are_apart, gross[0])
 
     def chance(self, measures: Array) -> tuple[Array, Array]:
         """Of any kind of noise, and of the kinds that a row may be removed for."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import openslide
@@ -11,6 +12,7 @@ from upath import UPath
 
 from models.arrays import Array
 from models.errors import InputError
+from models.files import local_copy
 
 MOST_READ_SIDE = 2048
 MOST_SLIDE_PIXELS = 100_000_000_000
@@ -18,14 +20,18 @@ MOST_SLIDE_PIXELS = 100_000_000_000
 COARSEST_MICRONS = 20
 
 
+def _local(path: UPath) -> Path:
+    return local_copy(path, with_siblings=path.suffix == ".dcm")  # a DICOM slide's levels are files side by side
+
+
 def is_slide(path: UPath) -> bool:
-    return openslide.OpenSlide.detect_format(path.path) is not None
+    return openslide.OpenSlide.detect_format(_local(path)) is not None
 
 
 @contextmanager
 def open_slide(path: UPath) -> Iterator["Slide"]:
     try:
-        with openslide.OpenSlide(path.path) as file:
+        with openslide.OpenSlide(_local(path)) as file:
             yield Slide(file)
     except openslide.OpenSlideError as error:
         raise InputError("The slide is damaged, or is stored in a way that OpenSlide does not read.") from error

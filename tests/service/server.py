@@ -1,34 +1,19 @@
 """A real `microtome serve`, and a client for it."""
 
-import os
 import re
 import signal
-import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import httpx
 import psutil
 
+from tests.programs import settings_as_environment, until
 from tests.samples import to_csv
 
 KEY = "the-admin-key-of-the-tests"
 COMMAND = Path(sys.executable).with_name("microtome")
-
-
-def until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "waited too long"
-        time.sleep(0.05)
-    return found
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        return taken.getsockname()[1]
 
 
 def problem(response, status):
@@ -49,20 +34,22 @@ def alive(processes):
 
 
 class Server(httpx.Client):
-    def __init__(self, folder, command=COMMAND, verb="serve", **settings):
-        super().__init__(headers={"Authorization": f"Bearer {KEY}"}, timeout=300, trust_env=False)
-        self.folder, self.data = folder, folder / "data"
-        self._arguments = [command, verb, "--port", "0", "--data-dir", self.data]
-        self.settings = {"api_key": KEY, "cluster_workers": "2"} | settings
+    def __init__(self, folder, command=(COMMAND,), verb="serve", verify=True, **settings):
+        super().__init__(headers={"Authorization": f"Bearer {KEY}"}, timeout=300, trust_env=False, verify=verify)
+        folder.mkdir(exist_ok=True)
+        self.folder, self.data, self._arguments = folder, folder / "data", [*command, verb]
+        self.settings = {"api_key": KEY, "cluster_workers": 2, "port": 0, "data_dir": self.data} | settings
         self.start()
 
     def start(self, ready=True):
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("MICROTOME_")}
-        environment |= {f"MICROTOME_{name.upper()}": value for name, value in self.settings.items()}
+        environment = settings_as_environment(self.settings)
         with (self.folder / "out").open("w") as out, (self.folder / "log").open("a") as log:
             self.process = subprocess.Popen(self._arguments, cwd=self.folder, env=environment, stdout=out, stderr=log)
-        self.base_url = until(lambda: re.search(r"http://[\d.:]+", self.output))[0]
+        self.base_url = until(lambda: re.search(r"https?://[\d.:]+", self.output) or self._check_alive())[0]
         until(lambda: self.get("/readyz" if ready else "/healthz").status_code == 200)
+
+    def _check_alive(self):
+        assert self.process.poll() is None, self.log
 
     def stop(self, how=signal.SIGTERM):
         self.process.send_signal(how)

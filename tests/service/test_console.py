@@ -103,7 +103,8 @@ def test_from_dropping_images_to_a_heat_map(server, tmp_path):
     with browsing(server) as page:
         sign_in(page)
         held = page.evaluate_handle(
-            "bytes => { const held = new DataTransfer(); held.items.add(new File([new Uint8Array(bytes)], 'drawn.zip')); return held }",
+            "bytes => { const held = new DataTransfer();"
+            "held.items.add(new File([new Uint8Array(bytes)], 'drawn.zip')); return held }",
             list(sample),
         )
         page.locator(".drop").dispatch_event("drop", {"dataTransfer": held})

@@ -5,9 +5,10 @@ import polars as pl
 import pytest
 from PIL import Image
 
+from tests.programs import until
 from tests.samples import clinic, encoded, from_csv, tile, tiles, to_csv, zipped
 from tests.service.conftest import QUICK
-from tests.service.server import problem, until
+from tests.service.server import problem
 
 
 def test_a_table_is_described_and_comes_back_whole(server, table):

@@ -2,9 +2,10 @@ import io
 import signal
 import zipfile
 
+from tests.programs import until
 from tests.samples import tile, tiles, zipped
 from tests.service.conftest import PATIENT
-from tests.service.server import Server, until
+from tests.service.server import Server
 
 
 def request(server, method):

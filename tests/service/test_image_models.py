@@ -14,9 +14,10 @@ from sklearn.datasets import load_sample_image
 
 from models.vision.engines import has_gpu
 from models.vision.synthetic import synthetic_images
+from tests.programs import until
 from tests.samples import RECORD, encoded, from_csv, tile, tiles, zipped
 from tests.service.conftest import PATIENT
-from tests.service.server import KEY, problem, until
+from tests.service.server import KEY, problem
 
 CLASSES = ["a", "b", "c"]
 

@@ -7,7 +7,8 @@ import sysconfig
 import venv
 from pathlib import Path
 
-from tests.service.server import Server, until
+from tests.programs import until
+from tests.service.server import Server
 
 PATIENT = {"Pregnancies": 6, "Glucose": 178, "BloodPressure": 72, "SkinThickness": 35, "Insulin": 0, "BMI": 38.6}
 PATIENT |= {"DiabetesPedigreeFunction": 0.627, "Age": 50}
@@ -28,7 +29,7 @@ def test_from_real_data_to_predictions_through_a_kill(tmp_path, real_data):
     for stranger in ("app.py", "workers.py", "models/__init__.py"):
         (tmp_path / stranger).parent.mkdir(exist_ok=True)
         (tmp_path / stranger).write_text("raise SystemExit('imported from the current folder')")
-    with Server(tmp_path, install(tmp_path / "environment")) as server:
+    with Server(tmp_path, [install(tmp_path / "environment")]) as server:
         table = server.dataset((real_data / "tables" / "diabetes.csv").read_bytes())
         result = server.run("train", dataset=table, label="Outcome", model="diabetes", missing={"Insulin": [0]})[
             "result"

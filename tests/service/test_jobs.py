@@ -4,9 +4,10 @@ import time
 import numpy as np
 import pytest
 
+from tests.programs import until
 from tests.samples import RECORD, clinic, from_csv
 from tests.service.conftest import QUICK, slow_training
-from tests.service.server import alive, problem, until
+from tests.service.server import alive, problem
 
 
 def test_training_reports_what_its_out_of_fold_predictions_show(server, trained):

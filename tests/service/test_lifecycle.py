@@ -9,9 +9,10 @@ from contextlib import closing
 import psutil
 import pytest
 
+from tests.programs import until
 from tests.samples import RECORD, clinic
 from tests.service.conftest import QUICK, slow_training
-from tests.service.server import COMMAND, Server, alive, problem, until
+from tests.service.server import COMMAND, Server, alive, problem
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 from huggingface_hub.constants import HF_HOME
 
-from tests.service.server import COMMAND, free_port, until
+from tests.programs import free_port, until
+from tests.service.server import COMMAND
 
 PROJECT = Path(__file__).parents[2]
 PAGES = {
@@ -58,7 +59,8 @@ def test_a_pages_commands_run(demo, page, tmp_path):
 def test_every_link_between_pages_leads_somewhere():
     for page in [PROJECT / "README.md", *(PROJECT / "docs").glob("*.md")]:
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-            assert (target := page.parent / file if file else page).exists(), (page.name, file)
+            target = page.parent / file if file else page
+            assert target.exists(), (page.name, file)
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
             assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles], (
                 page.name,

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.programs import until
 from tests.samples import RECORD, clinic, tile, to_csv
-from tests.service.server import Server, problem, until
+from tests.service.server import Server, problem
 
 URL = "/v1/models/clinic/predict"
 JSON, CSV = {"content-type": "application/json"}, {"content-type": "text/csv"}

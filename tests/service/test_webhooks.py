@@ -5,9 +5,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from standardwebhooks import Webhook
 
+from tests.programs import until
 from tests.samples import clinic
 from tests.service.conftest import QUICK
-from tests.service.server import Server, problem, until
+from tests.service.server import Server, problem
 
 
 class Receiver(BaseHTTPRequestHandler):

@@ -36,7 +36,7 @@ def describe_parts(source: TableDescription, lineage: Lineage, folder: UPath) ->
             path.unlink()
             continue
         if path != (place := part_path(folder, len(sizes))):
-            path.rename(place)
+            path.fs.mv(path.path, place.path)
         profilers = profilers or [ColumnProfiler(name, types[name]) for name in frame.columns]
         for profiler, cells in zip(profilers, frame, strict=True):
             profiler.add(cells, np.arange(len(frame)) + sum(sizes) + 2)

@@ -24,6 +24,7 @@ from models.vision.extraction import TOGETHER, Extraction
 from models.vision.pooling import PoolingHead
 from workers.context import Context
 from workers.datasets.base import Extracted, StoredDataset, read_frame
+from workers.store import Attempt
 
 BACKGROUND = "(unmarked)"
 INDEX = "index.parquet"
@@ -99,7 +100,7 @@ class StoredImages(StoredDataset):
         assert intake.kind != "table"
         order, head = context.order, scorer if isinstance(scorer, PoolingHead) else None
         timings = order.model.model if order.model else order.store.backbones
-        extraction = Extraction(intake, timings, self.files / "features", context.attempt.scratch, head)
+        extraction = Extraction(intake, timings, self.files / Attempt.FEATURES, context.attempt.scratch, head)
         files = extraction.run(self.pictures(), context.map, stage)
         step = 1 if self.description.slides else max(1, VALUES_PER_SHARD // (TOGETHER * intake.width))
         shards = [files[start : start + step] for start in range(0, len(files), step)]

@@ -10,7 +10,7 @@ from upath import UPath
 from models.arrays import Array
 from models.errors import InputError
 from models.evaluation.fingerprints import hash_bytes
-from models.files import write_array, writing
+from models.files import local_copy, write_array, writing
 from models.inputs import cubes, envi, images
 from models.inputs.copies import thumbprint
 from models.inputs.masks import read_mask
@@ -73,7 +73,7 @@ def _image(path: UPath) -> dict[str, Any]:
 
 def _cube(member: Member, path: UPath, band_axis: cubes.BandAxis | None) -> dict[str, Any] | None:
     if member.header:
-        data = np.memmap(path.path, np.uint8, "r") if path.stat().st_size else np.empty(0, np.uint8)
+        data = np.memmap(local_copy(path), np.uint8, "r") if path.stat().st_size else np.empty(0, np.uint8)
         cube = envi.Header.parse(member.header).cube(data)
     else:
         with path.open("rb") as file:

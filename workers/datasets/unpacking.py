@@ -9,6 +9,7 @@ from typing import IO
 from upath import UPath
 
 from models.errors import InputError
+from models.files import make_folder
 from models.inputs import archives, cubes, dicom, envi, images, masks
 
 MOST_FILE_BYTES = 256 << 20
@@ -34,7 +35,7 @@ class Unpacked:
         self._members: list[Member] = []
         self.sheets: dict[PurePosixPath, bytes] = {}
         self.others: list[str] = []
-        (folder / "images").mkdir(parents=True, exist_ok=True)
+        make_folder(folder / "images")
 
     def add_upload(self, name: str, upload: UPath) -> None:
         try:
@@ -85,7 +86,7 @@ class Unpacked:
         if header and header.slide:  # OpenSlide finds a DICOM slide's levels in their folder
             is_new = header.slide not in self._series
             stored = f"{self._series.setdefault(header.slide, f'{stored}-levels')}/{path.name}.dcm"
-            (self._folder / stored).parent.mkdir(exist_ok=True)
+            make_folder((self._folder / stored).parent)
             path.fs.mv(path.path, (self._folder / stored).path)
             if not is_new:
                 return

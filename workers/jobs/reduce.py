@@ -1,4 +1,5 @@
 import time
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -89,10 +90,9 @@ class Reduce(DatasetJob, Reduction):
         texts["labels"] = pl.Series([None] * len(index)) if labels is None else labels
         facts = {"method": options.method, "over": str(options.over)}
 
-        def reserve(shapes: Any, dtype: str) -> list[reduced_file.Place]:
-            return reduced_file.lay_out(attempt.artifacts / reduced_file.NAME, shapes, dtype, projection, texts, facts)
-
-        made = reducing.write(reducer, reserve, attempt.dataset, context.stage("projecting", 0.5, 0.9))
+        with reduced_file.filling(attempt) as targets:
+            reserve = partial(reduced_file.lay_out, *targets, projection=projection, texts=texts, facts=facts)
+            made = reducing.write(reducer, reserve, attempt.dataset, context.stage("projecting", 0.5, 0.9))
         made = made.model_copy(update={"lineage": lineage})
         write_description(attempt.dataset, made)
         clock.lap("project_and_write")

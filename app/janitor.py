@@ -1,0 +1,82 @@
+"""Removing what a crash left in the store, and keeping the cached features within their limit.
+
+A job's folder that the catalog has never heard of is left alone: the wrong database must not empty a store.
+"""
+
+import asyncio
+import logging
+import time
+
+from sqlalchemy import select
+
+from app.catalog import jobs, tables
+from app.catalog.database import Database
+from models.files import files_in, forget_copies
+from workers.store import Store, remove
+
+SWEEP_SECONDS, DAY = 3600, 86_400
+
+logger = logging.getLogger("microtome")
+
+
+class Janitor:
+    def __init__(self, database: Database, store: Store, most_cached_bytes: int) -> None:
+        self._database, self._store, self._most_cached = database, store, most_cached_bytes
+
+    async def run(self) -> None:
+        while True:
+            try:
+                await asyncio.to_thread(self.sweep)
+            except Exception as error:
+                logger.error("the store could not be tidied", exc_info=error)
+            await asyncio.sleep(SWEEP_SECONDS)
+
+    def sweep(self) -> None:
+        self.remove_uploads(older_than=DAY)
+        self._tidy_disturbed_jobs()
+        self._shrink_features()
+        forget_copies()
+
+    def remove_uploads(self, older_than: float) -> None:
+        """Those without a job. Another gateway may still be receiving a recent one."""
+        newest: dict[str, float] = {}
+        for name, _, written in files_in(self._store.uploads):
+            job = name.partition("/")[0]
+            newest[job] = max(written, newest.get(job, 0))
+        with self._database.reading() as db:
+            active = set(db.scalars(select(tables.jobs.c.id).where(tables.jobs.c.state.in_(jobs.ACTIVE))))
+        for job, written in newest.items():
+            if job not in active and written <= time.time() - older_than:
+                remove(self._store.uploads / job)
+
+    def _tidy_disturbed_jobs(self) -> None:
+        """A task of a lost or cancelled attempt may have written after the job's own tidying."""
+        own = tables.jobs.c
+        disturbed = (own.attempt > 1) | (own.state != "succeeded")
+        with self._database.reading() as db:
+            ended = db.execute(
+                select(own.id, own.state, own.attempt).where(own.ended_at > time.time() - 7 * DAY, disturbed)
+            )
+            for job, state, attempt in ended.all():
+                self._store.tidy(job, keep=attempt if state == "succeeded" else None)
+
+    def _shrink_features(self) -> None:
+        """A whole dataset's at a time, the oldest first."""
+        own = tables.datasets.c
+        with self._database.reading() as db:
+            is_image_set = own.description["kind"].as_string() == "images"
+            uploaded = db.execute(select(own.id, own.attempt).where(own.parent.is_(None), is_image_set)).all()
+        found = [
+            (max(written for _, _, written in files), sum(size for _, size, _ in files), id, folder)
+            for id, attempt in uploaded
+            if (files := files_in(folder := self._store.attempt(id, attempt).features))
+        ]
+        excess = sum(size for _, size, _, _ in found) - self._most_cached
+        for _, size, _, folder in sorted(found):
+            if excess <= 0:
+                return
+            with self._database.writing() as db:  # so that no job starts meanwhile
+                if db.scalar(select(tables.jobs.c.id).where(tables.jobs.c.state == "running").limit(1)):
+                    return
+                remove(folder)
+            excess -= size
