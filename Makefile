@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo serve test drills load lint bench
+.PHONY: demo serve test test-science test-service drills load lint bench
 
 demo: .venv/installed
 	$(BIN)/microtome demo
@@ -9,8 +9,15 @@ demo: .venv/installed
 serve: .venv/installed
 	$(BIN)/microtome serve
 
+# The service's tests spend much of their time waiting, and the science takes the cores meanwhile.
 test: .venv/installed
-	$(BIN)/pytest
+	$(MAKE) --jobs=2 --keep-going --output-sync test-science test-service
+
+test-science: .venv/installed
+	nice -n 19 $(BIN)/pytest tests/science
+
+test-service: .venv/installed
+	$(BIN)/pytest tests/service
 
 drills: .venv/installed
 	$(BIN)/pytest --full --capture=no --verbose tests/service/drills tests/service/test_schemathesis.py

@@ -2,7 +2,7 @@
 
     MICROTOME_API_KEY=... locust --host http://127.0.0.1:8000 --users 25
 
-It needs a `write` key, and adds models whose names start with `load-`. Each 25 users send about 210 requests a second.
+It needs a `write` key, and adds models whose names start with `load-`. 25 users send about 210 requests a second.
 """
 
 import csv
@@ -107,7 +107,7 @@ class Lab(FastHttpUser):
 
 
 class Analyst(HttpUser):
-    weight, wait_time = 1, constant(2)
+    fixed_count, wait_time = 1, constant(2)
 
     def on_start(self):
         self.client.headers.update(AUTHORIZATION)

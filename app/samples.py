@@ -24,12 +24,12 @@ def breast_cancer() -> bytes:
 
 @cache
 def tiles() -> bytes:
-    """Drawn, and of no patient: a `dense` tile has a patch that is crowded with large nuclei."""
+    """Drawn, and of no patient: a `tumour` tile has a patch that is crowded with large nuclei."""
     random, file, listed = np.random.default_rng(0), io.BytesIO(), ["file,label,patient"]
     with zipfile.ZipFile(file, "w") as archive:
         for patient, number in np.ndindex(PATIENTS, TILES_EACH):
-            label, name = ("sparse", "dense")[patient % 2], f"case{patient:02}-{number}.png"
-            _tile(label == "dense", random).save(content := io.BytesIO(), "PNG")
+            label, name = ("normal", "tumour")[patient % 2], f"case{patient:02}-{number}.png"
+            _tile(label == "tumour", random).save(content := io.BytesIO(), "PNG")
             archive.writestr(name, content.getvalue())
             listed.append(f"{name},{label},case{patient:02}")
         archive.writestr("labels.csv", "\n".join(listed))

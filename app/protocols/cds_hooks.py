@@ -67,7 +67,7 @@ async def cds_discovery(service: Serving, _: Anyone) -> dict[str, Any]:
     return {"services": services}
 
 
-@router.post("/cds-services/{id}", openapi_extra=body_schema("application/json", "object"))
+@router.post("/cds-services/{id}", openapi_extra=body_schema("object", "application/json"))
 async def cds_patient_view(id: str, request: Request, service: Serving, _: Anyone, as_of: AsOf = None) -> JSONResponse:
     """One card, or none for a patient whom the model does not apply to."""
     mapped, moment = await mapped_model(request, service, id), Moment.of(as_of)

@@ -48,7 +48,7 @@ def _capabilities() -> str:
     ).model_dump_json()
 
 
-@router.post("/fhir/RiskAssessment/$predict", response_class=Response, openapi_extra=body_schema(FHIR_JSON, "object"))
+@router.post("/fhir/RiskAssessment/$predict", response_class=Response, openapi_extra=body_schema("object", FHIR_JSON))
 async def fhir_predict(
     request: Request, service: Serving, _: Anyone, model: Annotated[str, Query(max_length=200)], as_of: AsOf = None
 ) -> Response:

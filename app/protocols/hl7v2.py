@@ -20,7 +20,7 @@ router = new_router("Hospital systems")
 MOST_BYTES = 16 << 20
 
 
-@router.post("/hl7/{ref}", response_class=Response, openapi_extra=body_schema(MEDIA_TYPES[0], "string"))
+@router.post("/hl7/{ref}", response_class=Response, openapi_extra=body_schema("string", MEDIA_TYPES[0], "text/plain"))
 async def hl7_predict(
     ref: str, request: Request, service: Serving, _: Anyone, reply: Literal["oru", "ack"] = "oru", as_of: AsOf = None
 ) -> Response:

@@ -54,9 +54,9 @@ def note(request: Request, **facts: object) -> None:
     request.scope["relay"].facts |= facts
 
 
-def body_schema(media_type: str, kind: str) -> dict[str, Any]:
+def body_schema(kind: str, *media_types: str) -> dict[str, Any]:
     """For a route that reads its own body."""
-    return {"requestBody": {"required": True, "content": {media_type: {"schema": {"type": kind}}}}}
+    return {"requestBody": {"required": True, "content": {each: {"schema": {"type": kind}} for each in media_types}}}
 
 
 async def _service(request: Request) -> Service:

@@ -14,6 +14,8 @@ RESAMPLED_CELLS = 20_000_000
 BATCH_CELLS = 500_000
 HEADLINE = ("accuracy", "balanced_accuracy", "roc_auc")
 
+Intervals = dict[str, list[float] | None]
+
 
 class _Scorer:
     """Every score as a function of the rows' weights, so that a resample is only another row of weights."""
@@ -90,7 +92,7 @@ def measure(
     return {
         **_scores(scorer, y, predictions, classes),
         "per_patient": _per_patient(y, patient, predictions, pipeline, positive),
-        "intervals": _intervals(scorer, patient, seed),
+        "intervals": _never_certain(_intervals(scorer, patient, seed), y, patient, positive),
         "baseline": {
             "label": classes[counts.argmax()],
             "accuracy": float(counts.max() / len(y)),
@@ -169,7 +171,7 @@ def _per_patient(
     return _scores(_Scorer(truth, pooled, positive), truth, pooled, classes)
 
 
-def _intervals(scorer: _Scorer, patient: Array, seed: int) -> dict[str, list[float] | None]:
+def _intervals(scorer: _Scorer, patient: Array, seed: int) -> Intervals:
     """The middle 95% of each score when patients are drawn again, with replacement."""
     random, patients = np.random.default_rng(seed), int(patient.max()) + 1
     resamples = int(np.clip(RESAMPLED_CELLS // len(patient), FEWEST_RESAMPLES, RESAMPLES))
@@ -183,4 +185,16 @@ def _intervals(scorer: _Scorer, patient: Array, seed: int) -> dict[str, list[flo
         values = np.concatenate([batch[name] for batch in batches])
         values = values[~np.isnan(values)]
         intervals[name] = np.quantile(values, [0.025, 0.975]).tolist() if len(values) and patients > 1 else None
+    return intervals
+
+
+def _never_certain(intervals: Intervals, y: Array, patient: Array, positive: int | None) -> Intervals:
+    """Every resample of a perfect score is perfect. It gets the exact binomial bound for so many patients."""
+    counts = dict.fromkeys(intervals, patient.max() + 1)
+    if positive is not None:
+        for names, rows in ((("sensitivity", "precision"), y == positive), (("specificity", "npv"), y != positive)):
+            counts |= dict.fromkeys(names, max(1, np.count_nonzero(np.bincount(patient[rows]))))
+    for name, interval in intervals.items():
+        least = float(0.025 ** (1 / counts[name]))
+        intervals[name] = [least, 1.0] if interval == [1, 1] else [0.0, 1 - least] if interval == [0, 0] else interval
     return intervals

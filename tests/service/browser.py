@@ -10,7 +10,7 @@ from tests.conftest import unavailable
 
 LOOKS = {"light": (1280, 800), "dark": (375, 740)}
 
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=60_000)
 
 
 @contextmanager

@@ -4,8 +4,8 @@ import threading
 import pytest
 
 from app.errors import Problem
+from app.serving.admission import Admission
 from app.serving.batcher import Batcher
-from app.serving.threads import Threads
 
 
 def test_one_turn_is_one_batch_and_a_failure_is_its_callers_alone():
@@ -35,17 +35,18 @@ def test_the_queue_is_bounded_and_drops_what_nobody_waits_for():
     release, ran = threading.Event(), []
 
     async def main():
-        threads = Threads(1, most_queued=3)
-        blocking = asyncio.create_task(threads.run([release.wait]))
-        abandoned = asyncio.create_task(threads.run([lambda: ran.append(1)] * 2))
+        threads = Admission(1, most_queued=3, limit=1)
+        stays = asyncio.Event().wait
+        blocking = asyncio.create_task(threads.in_threads([release.wait], stays))
+        abandoned = asyncio.create_task(threads.in_threads([lambda: ran.append(1)] * 2, stays))
         await asyncio.sleep(0)
         with pytest.raises(Problem) as refusal:
-            await threads.run([int])
+            await threads.in_threads([int], stays)
         assert (refusal.value.status, refusal.value.headers) == (503, {"retry-after": "1"})
         abandoned.cancel()
         await asyncio.wait([abandoned])
         release.set()
-        assert (await blocking, await threads.run([int]), ran) == ([True], [0], [])
+        assert (await blocking, await threads.in_threads([int], stays), ran) == ([True], [0], [])
         threads.close()
 
     asyncio.run(main())

@@ -120,7 +120,7 @@ def test_from_dropping_images_to_a_heat_map(server, tmp_path):
         press(page, "Try the model", "The image")
         dense = zipfile.ZipFile(io.BytesIO(sample)).read("case01-0.png")
         page.locator("input[type=file]").set_input_files(save(tmp_path / "dense.png", dense))
-        expect(page.locator(".verdict strong")).to_have_text("dense")
+        expect(page.locator(".verdict strong")).to_have_text("tumour")
         inspect(page, tmp_path, "try-image")
         page.get_by_label("Heat map").press("Home")
         page.get_by_label("Segments").press("End")

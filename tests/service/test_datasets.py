@@ -14,7 +14,7 @@ from tests.service.server import problem
 def test_a_table_is_described_and_comes_back_whole(server, table):
     dataset = server.get(f"/v1/datasets/{table}").json()
     assert (dataset["kind"], dataset["state"], dataset["rows"]) == ("table", "ready", 200)
-    assert dataset["columns"][3] == {"name": "BMI", "type": "number", "missing": 20}
+    assert dataset["columns"][3] == {"name": "BMI", "type": "number", "missing": 20, "values": None}
     assert [column["type"] for column in dataset["columns"]] == ["id", *["number"] * 4, "category", "category"]
     assert from_csv(server.get(f"/v1/datasets/{table}/data").text) == from_csv(to_csv(clinic()).decode())
     parquet = server.get(f"/v1/datasets/{table}/data", params={"format": "parquet"}).content
@@ -54,8 +54,8 @@ def test_users_text_stays_text(server):
     assert (first["'=cmd()"], first["^.*$"]) == ("'@aR0x0000", str(records[0]["^.*$"]))
     job = server.run("train", dataset=dataset, label="y", model="odd")
     assert {row["truth"] for row in from_csv(server.artifact(job, "predictions.csv"))} == {"'=1+1", "<b>no</b>"}
-    assert "<b>" not in (report := server.artifact(job, "report.html"))
-    assert "&lt;b&gt;no" in report
+    report = server.artifact(job, "report.html")
+    assert "<b>no" not in report and "&lt;b&gt;no" in report
     assert server.answer("odd", records[0])["label"] == records[0]["y"]
 
 

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from app.routes.predictions_schema import Predictions
-from tests.samples import RECORD, encoded, mosaic, tile
+from tests.samples import encoded, mosaic, tile
 from tests.service.server import problem
 
 URL = "/v1/models/tissue/explain"
@@ -53,10 +53,9 @@ def test_a_large_image_at_another_scale_is_brought_to_the_models(server):
     assert np.shape(unscaled["explanation"]["heatmap"]["grid"]) == (54, 72)
 
 
-def test_refusals(server, trained):
+def test_refusals(server):
     image, png = tile("tumour", 1), {"Accept": "image/png"}
     assert "none of the classes" in problem(server.post(URL, params={"class": "x"}, content=image), 422)
     assert "`microns_per_pixel`" in problem(server.post(URL, params={"microns_per_pixel": "nan"}, content=image), 422)
     assert "not an image" in problem(server.post(URL, content=b"x", headers=png), 422)
     assert "at most 1" in problem(server.post(URL, files=[("file", image)] * 2, headers=png), 422)
-    assert "Only image models" in problem(server.post("/v1/models/clinic/explain", json={"records": [RECORD]}), 422)

@@ -18,6 +18,7 @@ def test_every_route_needs_a_key_of_its_role(server):
     for path, operations in server.get("/openapi.json").json()["paths"].items():
         for method in map(str.upper, operations):
             url, route = re.sub(r"{\w+}", "x", path), f"{method} {path}"
+            server.cookies.clear()  # signing in is one of the routes
             anonymous = server.request(method, url, json={}, headers={"Authorization": ""})
             if path in ("/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"):
                 assert anonymous.status_code == 200

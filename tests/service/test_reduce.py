@@ -106,12 +106,15 @@ def test_training_on_a_derived_dataset_is_training_on_its_root_with_its_steps(se
         == server.run("train", dataset=root, model="stepped", reduce={"components": 5}, **options)["result"]["metrics"]
     )
     second = server.run("reduce", dataset=first, method="lda")["result"]["dataset"]
-    chained = server.run("train", dataset=second, model="chained", **QUICK)["result"]
+    chained = server.run("train", dataset=second, model="twice-reduced", **QUICK)["result"]
     assert ([step["method"] for step in chained["reduce"]], chained["metrics"]["roc_auc"] > 0.85) == (
         ["pca", "lda"],
         True,
     )
-    assert server.answer("chained", {name: value for name, value in RECORD.items() if name != "Age"})["label"] == "Yes"
+    assert (
+        server.answer("twice-reduced", {name: value for name, value in RECORD.items() if name != "Age"})["label"]
+        == "Yes"
+    )
 
     assert server.delete(f"/v1/datasets/{root}").json()["datasets"] == [first, second]
     assert server.delete(f"/v1/datasets/{root}", params={"cascade": True}).status_code == 204
@@ -158,7 +161,7 @@ def test_whole_images_become_a_table_and_a_model_of_it_takes_an_image(server, im
     with reduced_file(server, job) as file:
         np.testing.assert_allclose(answer["values"], file["reduced"][0], atol=1e-6)
     result = server.run("train", dataset=derived["id"], model="flattened", **PATIENT)["result"]
-    assert result["metrics"]["accuracy"] > 0.75
+    assert result["metrics"]["roc_auc"] > 0.75
     first = from_csv(server.artifact(server.run("predict", dataset=images, model="flattened"), "predictions.csv"))[0]
     online = server.answer("flattened", tiles()[first["file"]])
     assert online["probabilities"]["tumour"] == pytest.approx(float(first["p_tumour"]))

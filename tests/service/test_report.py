@@ -54,3 +54,12 @@ def test_the_curves_are_those_of_the_definitions():
     assert curves.precision_recall[-1] == pytest.approx([1, y.mean()])
     threshold, benefit = curves.net_benefit.T
     assert benefit == pytest.approx((1 - threshold) / 2, abs=0.02)  # the integral, for calibrated uniform risks
+
+
+def test_a_perfect_score_on_a_few_patients_is_not_called_certain(server):
+    rows = [{"dose": 100 * (row < 8) + row / 7, "sick": "yes" if row < 8 else "no"} for row in range(40)]
+    metrics = server.run(
+        "train", dataset=server.dataset(rows), label="sick", model="perfect", classifier=QUICK["classifier"]
+    )["result"]["metrics"]
+    assert metrics["intervals"]["accuracy"] == pytest.approx([0.912, 1], abs=0.001)  # by Clopper and Pearson
+    assert metrics["intervals"]["sensitivity"] == pytest.approx([0.631, 1], abs=0.001)

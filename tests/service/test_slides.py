@@ -54,7 +54,9 @@ def test_a_slide_at_another_scale_gets_its_answer_a_map_and_regions(server, tiss
 def test_a_slide_with_no_scale_is_asked_for_one_and_an_empty_one_is_reviewed(server, tissue):
     files = {"glass.tif": slide(np.full((512, 512, 3), 243, np.uint8))}
     for kind, model in (("predict", "tissue"), ("train", "never")):
-        dataset = server.dataset(zipped({f"{c}/{n}": v for n, v in files.items() for c in "ab"}), "slides.zip")
+        dataset = server.dataset(
+            zipped({f"{c}/{n}.tif": files["glass.tif"] for c in "ab" for n in range(5)}), "slides.zip"
+        )
         response = server.post(f"/v1/jobs/{kind}", json={"dataset": dataset, "model": model, "group": "none"})
         assert "`microns_per_pixel`" in problem(response, 422)
     job, [row] = predicted(server, files, microns_per_pixel="0.5")

@@ -6,18 +6,41 @@ from pathlib import Path
 
 import pytest
 
-from tests.samples import RECORD, clinic, from_csv
+from tests.samples import RECORD, clinic, from_csv, tile
 from tests.service.conftest import QUICK
+from tests.service.records import MAPPING
 from tests.service.server import Server
+
+STORED = Path(__file__).parents[1] / "stored"
+
+
+def unpacked(archive, folder):
+    with zipfile.ZipFile(archive) as files:
+        files.extractall(folder)
+    return json.loads((folder / "expected.json").read_text())
 
 
 @pytest.mark.parametrize(
-    "archive", sorted((Path(__file__).parents[1] / "stored").glob("*.zip")), ids=lambda path: path.stem
+    "archive", sorted(set(STORED.glob("*.zip")) - {STORED / "0.1.zip"}), ids=lambda path: path.stem
 )
-def test_an_earlier_data_folder_works(archive, tmp_path):
-    with zipfile.ZipFile(archive) as files:
-        files.extractall(tmp_path)
-    expected = json.loads((tmp_path / "expected.json").read_text())
+def test_a_checkpoint_of_each_kind_answers_as_it_did(archive, tmp_path):
+    expected = unpacked(archive, tmp_path)
+    with Server(tmp_path) as server:
+        for model, probabilities in expected["records"].items():
+            assert server.answer(model, RECORD)["probabilities"] == pytest.approx(probabilities), model
+        for model, probabilities in expected["pictures"].items():  # int8 differs a little between processors
+            assert server.answer(model, tile("tumour", 1))["probabilities"] == pytest.approx(probabilities, abs=0.05), (
+                model
+            )
+        projected = server.post("/v1/models/lda/transform", json={"records": [RECORD]}, headers=expected["key"])
+        assert projected.json()["results"][0]["values"] == pytest.approx(expected["lda"])
+        assert server.get("/v1/models/auto/mapping").json() == MAPPING
+        assert server.run("train", dataset=expected["derived"], model="auto", **QUICK)["result"]["version"] == 2
+        assert server.run("predict", dataset=expected["images"], model="dml")["result"]["rows"] == 16
+
+
+def test_the_first_releases_data_folder_works(tmp_path):
+    expected = unpacked(STORED / "0.1.zip", tmp_path)
     with Server(tmp_path) as server:
         for model in ("svm", "logistic"):
             [answer] = server.post(f"/v1/models/{model}/explain", json={"records": [RECORD]}).json()["predictions"]

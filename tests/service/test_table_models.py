@@ -123,9 +123,9 @@ def test_7000_columns_on_70_rows_train_and_explain(server):
     records = [
         {f"g{place}": value for place, value in enumerate(row)} | {"y": "ab"[n % 2]} for n, row in enumerate(x.tolist())
     ]
-    request = {"label": "y", "model": "wide", "folds": 2, "classifier": {"method": "auto", "budget": 15}}
+    request = {"label": "y", "model": "genes", "folds": 2, "classifier": {"method": "auto", "budget": 15}}
     assert server.run("train", dataset=server.dataset(records), **request)["result"]["metrics"]["roc_auc"] > 0.9
-    [answer] = server.post("/v1/models/wide/explain", json={"records": records[:1]}).json()["predictions"]
+    [answer] = server.post("/v1/models/genes/explain", json={"records": records[:1]}).json()["predictions"]
     explanation = answer["explanation"]
     assert explanation["base_rate"] + sum(explanation["contributions"].values()) == pytest.approx(
         answer["probabilities"]["b"]
