@@ -176,9 +176,7 @@ class Tables:
             names = ", ".join(
                 f'"{row[1]}"' for row in db.execute("PRAGMA table_info(jobs)") if row[1] not in ("id", "position")
             )
-            copy = (
-                f"INSERT INTO jobs (id, {names}) SELECT ?, {names} FROM jobs WHERE kind = 'train' AND length(id) = 32"
-            )
+            copy = f"INSERT INTO jobs (id, {names}) SELECT ?, {names} FROM jobs WHERE kind = 'train' LIMIT 1"
             with db:
                 db.executemany(copy, ([str(number)] for number in range(JOBS)))
 

@@ -8,7 +8,7 @@ from statistics import median
 
 from benchmarks.report import Findings, Target, table
 
-ENOUGH_SECONDS, MOST_RUNS = 0.7, 2000
+ENOUGH_SECONDS, LONG_SECONDS, MOST_RUNS = 1.2, 8, 2000
 CLOSE_ENOUGH = 2
 
 logger = logging.getLogger(__name__)
@@ -17,11 +17,7 @@ logger = logging.getLogger(__name__)
 def seconds(work: Callable[[], object]) -> float:
     """The median. The first run only warms up, unless it is long."""
     times: list[float] = []
-    while (
-        sum(times) < 3 * ENOUGH_SECONDS
-        and (len(times) < 4 or sum(times[1:]) < ENOUGH_SECONDS)
-        and len(times) < MOST_RUNS
-    ):
+    while len(times) < MOST_RUNS and sum(times[:1]) < LONG_SECONDS and sum(times[1:]) < ENOUGH_SECONDS:
         began = time.perf_counter()
         work()
         times.append(time.perf_counter() - began)

@@ -1,6 +1,7 @@
 """Every job kind and method, from submission to result, against the library calls that do the same on both cores."""
 
 import io
+import warnings
 import zipfile
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -180,29 +181,29 @@ def images(service: Microtome, count: int) -> Iterator[Gap]:
         with zipfile.ZipFile(content) as files:
             return np.stack([Image.open(files.open(name)) for name in files.namelist()])
 
-    def features() -> None:
+    def features() -> Any:
         with torch.inference_mode():
-            for batch in torch.from_numpy(decoded()).permute(0, 3, 1, 2).float().split(32):
-                network(batch)
+            batches = torch.from_numpy(decoded()).permute(0, 3, 1, 2).float().split(32)
+            return torch.cat([network(batch).mean(dim=(2, 3)) for batch in batches]).numpy()
 
     upload, size = partial(service.upload, "t.zip", content.getvalue(), group_pattern=r"case\d+"), f"{count:,} tiles"
     yield Gap("Uploading images", size, "Pillow", seconds(upload), seconds(decoded))
-    floor = seconds(features)
+    one_pass = "One pass of eager torch", seconds(features)
+    probe = (
+        "Eager torch, and a linear probe in nested folds",
+        seconds(lambda: nested(LogisticRegression(), features(), np.arange(count) // 4 % 2)),
+    )
     trainings = [("train", {"model": name, "classifier": {"method": name}}) for name in ("dml", "mil", "resnet50")]
     for kind, request in (*trainings, ("predict", {"model": "dml"}), ("clean", {})):
-        if count == len(tiles):
+        if count == len(tiles) and kind == "train":
             service.finish(kind, dataset=upload(), **request)  # prepares the backbone
         ours = seconds(lambda kind=kind, request=request: service.finish(kind, dataset=upload(), **request))
-        yield Gap(
-            f"`{kind}`" + f", `{request.get('model')}`" * (kind == "train"),
-            size,
-            "One pass of eager torch",
-            ours,
-            floor,
-        )
+        floor, theirs = probe if kind == "train" else one_pass
+        yield Gap(f"`{kind}`" + f", `{request.get('model')}`" * (kind == "train"), size, floor, ours, theirs)
 
 
 def run() -> Findings:
+    warnings.simplefilter("ignore")  # the networks of the floor stop before they converge, as ours do
     with microtome.start() as service:
         gaps = [
             *training(service, SMALL),

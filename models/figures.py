@@ -14,5 +14,5 @@ def new_figure(width: float = 7, height: float = 4.8) -> Figure:
 
 
 def as_png(figure: Figure) -> bytes:
-    figure.savefig(file := io.BytesIO(), format="png")
+    figure.savefig(file := io.BytesIO(), format="png", pil_kwargs={"compress_level": 3})
     return file.getvalue()

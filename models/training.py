@@ -1,5 +1,6 @@
 """Fitting a pipeline. Every choice is made on an inner split of the rows that it is given, and no others."""
 
+import builtins
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from models.pipeline import Pipeline, Predictions
 from models.shards import Map, Shards, in_one_task
 
 TUNING_ROWS = 2_500
+ONE_TASK_ROWS = 600  # so few fit about as fast as a task travels, and the outer folds still run side by side
 MOST_CALIBRATION_ROWS = 100_000
 ENOUGH_PATIENTS = 2_000  # of each class, to calibrate on: inner folds beyond those are not fitted
 
@@ -47,6 +49,10 @@ class Recipe:
 
     def fit(self, shards: Shards, map: Map, advance: Callable[[float], None]) -> Fitted:
         """`advance` is told each share of the work once done."""
+        if map is not builtins.map and self.front.intake.kind == "table" and len(shards) <= ONE_TASK_ROWS:
+            fitted = in_one_task(map, partial(_fit_alone, self), shards)
+            advance(1)
+            return fitted
         most = min(MOST_CALIBRATION_ROWS, MOST_CELLS // self.front.intake.width)
         rows = shards.sample(most, self.seed)
         method, scores, judged = _choose(self, rows, map, lambda share: advance(0.9 * share))
@@ -59,6 +65,10 @@ class Recipe:
 
     def predict(self, pipeline: Pipeline, shards: Shards, map: Map) -> Predictions:
         return Predictions.join(map(pipeline.predict_shard, self.front.rows_for(pipeline.intake, shards).parts))
+
+
+def _fit_alone(recipe: Recipe, shards: Shards) -> Fitted:
+    return recipe.fit(shards.joined(), map, lambda share: None)
 
 
 def _choose(recipe: Recipe, rows: Shards, map: Map, advance: Callable[[float], None]) -> tuple[Method, Array, Shards]:

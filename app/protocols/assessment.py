@@ -164,7 +164,7 @@ def _personal(feature: Feature, source: Source, chart: Chart, now: datetime) -> 
 def _observed(feature: Feature, source: Source, chart: Chart, found: Assessment) -> Used | None:
     """The newest wins. If it cannot be used, no older one stands in for it."""
     name, moment = feature.name, found.moment
-    results = [each for each in chart.results if each.is_for(source) and not (each.when and each.when > moment.latest)]
+    results = [each for each in chart.results_for(source) if not (each.when and each.when > moment.latest)]
     if not results:
         return None
     if dated := [(each.when, each.status, each.order) for each in results if each.when]:

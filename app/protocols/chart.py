@@ -1,9 +1,11 @@
 """One patient's record, as any protocol's reader gives it."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from enum import IntEnum
+from functools import cached_property
 
 from app.protocols.mapping import Source
 
@@ -36,12 +38,6 @@ class Result:
     order: float = 0
     """Of its report, among those of the same time and status."""
 
-    def is_for(self, source: Source) -> bool:
-        return any(
-            (system, code) in source.keys if system else any(code == own for _, own in source.keys)
-            for system, code in self.codes
-        )
-
 
 @dataclass
 class Chart:
@@ -52,6 +48,24 @@ class Chart:
     """Without the withdrawn and the empty."""
     doubts: list[str] = field(default_factory=list)
     """Each is a reason for review."""
+
+    @cached_property
+    def _by_code(self) -> dict[str, list[tuple[str | None, int]]]:
+        found = defaultdict(list)
+        for place, result in enumerate(self.results):
+            for system, code in result.codes:
+                found[code].append((system, place))
+        return found
+
+    def results_for(self, source: Source) -> list[Result]:
+        """Once the chart is whole. A code whose system was not named matches in any."""
+        places = {
+            place
+            for own, code in source.keys
+            for system, place in self._by_code.get(code, ())
+            if not system or system == own
+        }
+        return [self.results[place] for place in sorted(places)]
 
     def set_birth(self, year: int, month: int | None, day: int | None) -> None:
         self.born = date(year, month or 7, day or (15 if month else 1))

@@ -5,6 +5,7 @@ from functools import cache
 from importlib.metadata import version
 from typing import Annotated, Any
 
+import orjson
 from fastapi import Query, Request, Response
 
 from app.bodies import parse_json
@@ -57,7 +58,7 @@ async def fhir_predict(
     if "xml" in request.headers.get("content-type", ""):
         raise Problem(415, f"Send FHIR as JSON, with `Content-Type: {FHIR_JSON}`.")
 
-    def answer(body: bytes) -> str:
+    def answer(body: bytes) -> bytes:
         found = list(entries(document := parse_json(body, 400)))
         if document["resourceType"] not in ("Bundle", "Parameters", *READ):
             raise Problem(400, "Send a Bundle of one patient's Patient and Observations, or Parameters that hold one.")
@@ -67,10 +68,12 @@ async def fhir_predict(
     return Response(await answer_body(request, service, mapped, answer), media_type=FHIR_JSON)
 
 
-def _risk_assessment(found: Assessment, subject: str | None, mapped: Mapped) -> str:
-    from fhir.resources.R4B.riskassessment import RiskAssessment
+def _risk_assessment(found: Assessment, subject: str | None, mapped: Mapped) -> bytes:
+    """Written directly: `fhir.resources` would take longer over it than all the rest of the request does."""
 
     def reference(target: str | None, display: str) -> dict[str, Any]:
+        if target and not (isinstance(target, str) and target.isprintable() and target.strip()):
+            raise malformed()
         return {"reference": target} if target else {"display": display}
 
     # A panel is the basis of two columns.
@@ -81,11 +84,12 @@ def _risk_assessment(found: Assessment, subject: str | None, mapped: Mapped) -> 
     }
     review, ref = found.answer["review"], mapped.version.ref
     document = {
+        "resourceType": "RiskAssessment",
         "status": "preliminary" if review else "final",
         "subject": reference(subject, "The patient of the request"),
         "occurrenceDateTime": found.moment.now.replace(microsecond=0),
         "method": {"coding": [{"system": MODELS, "code": ref}], "text": f"Microtome model {ref}"},
-        "basis": list(basis.values()) or None,
+        **({"basis": list(basis.values())} if basis else {}),
         "prediction": [
             {
                 "outcome": {"text": found.mapping.outcome.text},
@@ -95,7 +99,4 @@ def _risk_assessment(found: Assessment, subject: str | None, mapped: Mapped) -> 
         ],
         "note": [{"text": text} for text in found.notes],
     }
-    try:
-        return RiskAssessment.model_validate(document).model_dump_json()
-    except ValueError:  # of an id or a reference, which come from the request
-        raise malformed() from None
+    return orjson.dumps(document)

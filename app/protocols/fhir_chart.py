@@ -47,7 +47,7 @@ class _Coding(_Element):
 
 
 class _Concept(_Element):
-    coding: Sequence[_Coding] = ()
+    coding: tuple[_Coding, ...] = ()
     text: str | None = None
 
 
@@ -93,9 +93,9 @@ class _Observation(_Valued):
     status: str | None = None
     effective_date_time: Time | None = None
     effective_instant: Time | None = None
-    effective_period: _Period = _Period()
+    effective_period: _Period | None = None
     issued: Time | None = None
-    component: Sequence[_Valued] = ()
+    component: tuple[_Valued, ...] = ()
 
 
 class _Patient(_Element):
@@ -200,8 +200,8 @@ def _is_mapped(observation: dict[str, Any], mapping: Mapping) -> bool:
 
 def _read_observation(entry: Entry, chart: Chart) -> None:
     read = _Observation.model_validate(entry.resource)
-    period = read.effective_period
-    when = read.effective_date_time or read.effective_instant or period.end or period.start or read.issued
+    during = read.effective_period and (read.effective_period.end or read.effective_period.start)
+    when = read.effective_date_time or read.effective_instant or during or read.issued
     status, order = STATUSES.get(read.status or "", Status.PRELIMINARY), read.issued.timestamp() if read.issued else 0
     if not entry.resource.get("subject") and (doubt := "An Observation does not say whose it is.") not in chart.doubts:
         chart.doubts.append(doubt)

@@ -111,22 +111,38 @@ async def infer(service: Service, key: str, path: str, headers: dict[bytes, byte
     return reply
 
 
-def _records(predictor: TablePredictor, inputs: dict[str, Array]) -> list[Any]:
+def _matrix(predictor: TablePredictor, inputs: dict[str, Array]) -> Array | None:
+    """The rows, if they came as one tensor."""
     names = predictor.intake.names
-    if max(map(len, map(np.atleast_1d, inputs.values())), default=0) > MOST_RECORDS:
+    if list(inputs) != ["input"] or names == ["input"]:
+        return None
+    if (matrix := inputs["input"]).ndim not in (1, 2) or matrix.shape[-1] != len(names):
+        raise Problem(400, f"`input` must have the shape [rows, {len(names)}], with the metadata's columns in order.")
+    if matrix.dtype.kind != "O" and predictor.worded:
+        raise Problem(400, f"{listing(predictor.worded)} holds words, so send one tensor for each column.")
+    return matrix.reshape(-1, len(names))
+
+
+def _answer_many(predictor: TablePredictor, inputs: dict[str, Array]) -> list[Answer]:
+    matrix = _matrix(predictor, inputs)
+    if (
+        matrix is not None
+        and matrix.dtype.kind != "O"
+        and predictor.takes_plain_numbers
+        and len(matrix) <= MOST_RECORDS
+    ):
+        return predictor.rows(matrix.astype(np.float64))
+    return predictor.records(_records(predictor, inputs))
+
+
+def _records(predictor: TablePredictor, inputs: dict[str, Array]) -> list[Any]:
+    if (matrix := _matrix(predictor, inputs)) is not None:
+        if len(matrix) > MOST_RECORDS:
+            raise too_many_records()
+        cells, names = _cells(matrix), predictor.intake.names
+        return [dict(zip(names, cells[at : at + len(names)], strict=True)) for at in range(0, len(cells), len(names))]
+    if max((each.size for each in inputs.values()), default=0) > MOST_RECORDS:
         raise too_many_records()
-    if list(inputs) == ["input"] and names != ["input"]:
-        if (matrix := inputs["input"]).ndim not in (1, 2) or matrix.shape[-1] != len(names):
-            raise Problem(
-                400, f"`input` must have the shape [rows, {len(names)}], with the metadata's columns in order."
-            )
-        if matrix.dtype.kind != "O" and predictor.worded:
-            raise Problem(400, f"{listing(predictor.worded)} holds words, so send one tensor for each column.")
-        cells = _cells(matrix)
-        return [
-            dict(zip(names, cells[start : start + len(names)], strict=True))
-            for start in range(0, len(cells), len(names))
-        ]
     if len({each.size for each in inputs.values()}) != 1 or any(
         each.shape[1:] not in ((), (1,)) for each in inputs.values()
     ):
@@ -143,7 +159,7 @@ def _cells(values: Array) -> list[Any]:
 
 def _calls(predictor: Loaded, request: Inference) -> list[Call]:
     if isinstance(predictor, TablePredictor):
-        return [lambda: predictor.records(_records(predictor, request.inputs))]
+        return [partial(_answer_many, predictor, request.inputs)]
     images = request.inputs.get("image")
     if images is None or len(request.inputs) > 1:
         raise Problem(400, "This model takes one input, `image`.")

@@ -110,6 +110,7 @@ class TablePredictor(Predictor):
         self.intake, self._reader = intake, RecordReader(intake)
         self.worded = [each.name for each in intake.columns if NOT_A_NUMBER in map(number, each.categories)]
         """The columns that no number can stand for."""
+        self.takes_plain_numbers = all(each.type == "number" and not each.missing for each in intake.columns)
         self._batcher = Batcher(self.records)
         self.most_inline = max(1, min(64, INLINE_CELLS * 16 // self.size))
         """More records than this belong in a thread."""

@@ -17,32 +17,44 @@ HEADLINE = ("accuracy", "balanced_accuracy", "roc_auc")
 Intervals = dict[str, list[float] | None]
 
 
+class _Ranking:
+    """Where each row of a class stands among the others."""
+
+    def __init__(self, p: Array, is_member: Array) -> None:
+        order = np.argsort(p, kind="stable")
+        self._members, self._others = order[is_member[order]], order[~is_member[order]]
+        self._below, self._up_to = (p[self._others].searchsorted(p[self._members], side) for side in ("left", "right"))
+
+    def auc(self, weights: Array) -> Array:
+        members, others = weights.take(self._members, axis=1), weights.take(self._others, axis=1)
+        passed = np.cumulative_sum(others, axis=1, include_initial=True)
+        beaten = passed.take(self._below, axis=1) + passed.take(self._up_to, axis=1)  # a tie counts half
+        auc: Array = np.vecdot(members, beaten) / (2 * members.sum(axis=1) * passed[:, -1])
+        return auc
+
+
 class _Scorer:
     """Every score as a function of the rows' weights, so that a resample is only another row of weights."""
 
     def __init__(self, y: Array, predictions: Predictions, positive: int | None) -> None:
         p = predictions.probabilities
         self._classes, self._positive = p.shape[1], positive
-        self._truth = y[:, None] == np.arange(self._classes)
-        self._called = predictions.labels[:, None] == np.arange(self._classes)
-        self._covered = None if predictions.plausible is None else predictions.plausible & self._truth
-        self._review = predictions.review
-        # For two classes the usual Brier score counts one of the two equal terms.
-        self._squared_error = np.square(p - self._truth).sum(axis=1) / (2 if self._classes == 2 else 1)
-        self._orders = [np.argsort(column, kind="stable") for column in p.T]
-        self._ties = [
-            np.flatnonzero(np.diff(column[order], prepend=-1)) for column, order in zip(p.T, self._orders, strict=True)
-        ]
+        truth, called = (each[:, None] == np.arange(self._classes) for each in (y, predictions.labels))
+        covered = np.full(truth.shape, np.nan) if predictions.plausible is None else predictions.plausible & truth
+        # For two classes the usual Brier score counts one of the two equal terms, and both have one ROC-AUC.
+        squared_error = np.square(p - truth).sum(axis=1) / (2 if self._classes == 2 else 1)
+        ranked = [1 if positive is None else positive] if self._classes == 2 else range(self._classes)
+        self._rankings = [_Ranking(p[:, label], truth[:, label]) for label in ranked]
+        self._terms = np.column_stack([truth, called, truth & called, covered, squared_error, predictions.review])
 
     @np.errstate(invalid="ignore", divide="ignore")
     def __call__(self, weights: Array) -> tuple[dict[str, Array], dict[str, Array]]:
         """The overall scores and those per class, for each row of weights. NaN where one is undefined."""
-        total = weights.sum(axis=1)
-        actual, called = weights @ self._truth, weights @ self._called
-        hits = weights @ (self._truth & self._called)
+        total, sums = weights.sum(axis=1), weights @ self._terms
+        actual, called, hits, covered = np.split(sums[:, :-2], 4, axis=1)
         rejections = total[:, None] - actual - called + hits
         per_class = {
-            "roc_auc": np.column_stack([self._auc(weights, label) for label in range(self._classes)]),
+            "roc_auc": np.broadcast_to(np.column_stack([each.auc(weights) for each in self._rankings]), hits.shape),
             "sensitivity": hits / actual,
             "specificity": rejections / (total[:, None] - actual),
             "precision": hits / called,
@@ -56,21 +68,11 @@ class _Scorer:
                 name: _mean(values) if self._positive is None else values[:, self._positive]
                 for name, values in per_class.items()
             },
-            "brier": weights @ self._squared_error / total,
-            "review_rate": weights @ self._review / total,
+            "brier": sums[:, -2] / total,
+            "review_rate": sums[:, -1] / total,
         }
-        covered = np.full_like(actual, np.nan) if self._covered is None else weights @ self._covered
         overall["coverage"], per_class["coverage"] = covered.sum(axis=1) / total, covered / actual
         return overall, per_class
-
-    def _auc(self, weights: Array, label: int) -> Array:
-        order = self._orders[label]
-        ordered, truth = weights[:, order], self._truth[order, label]
-        members = np.add.reduceat(ordered * truth, self._ties[label], axis=1)
-        others = np.add.reduceat(ordered * ~truth, self._ties[label], axis=1)
-        beaten = others.cumsum(axis=1) - others / 2
-        auc: Array = np.vecdot(members, beaten) / (members.sum(axis=1) * others.sum(axis=1))
-        return auc
 
 
 def _mean(per_class: Array) -> Array:
@@ -179,7 +181,7 @@ def _intervals(scorer: _Scorer, patient: Array, seed: int) -> Intervals:
     for start in range(0, resamples, step):
         drawn = random.integers(patients, size=(min(step, resamples - start), patients))
         weights = np.stack([np.bincount(row, minlength=patients) for row in drawn]).astype(float)
-        batches.append(scorer(weights[:, patient])[0])
+        batches.append(scorer(weights.take(patient, axis=1))[0])
     intervals = {}
     for name in batches[0]:
         values = np.concatenate([batch[name] for batch in batches])

@@ -32,7 +32,6 @@ def predict_held_out(
         return recipe.predict(pipeline, shards.where(outer.folds == fold), map)
 
     # These threads mostly wait for `map`, and together keep every worker busy.
-    advance(0)
     with ThreadPoolExecutor(1 if recipe.one_at_a_time else outer.split.folds) as threads:
         predictions = Predictions.join(threads.map(test, range(outer.split.folds)))
     return predictions.take(outer.folds[outer.tested].argsort(kind="stable").argsort())
@@ -61,6 +60,7 @@ def validate(
             fitted, pipeline=in_one_task(map, partial(fitted.pipeline.weighed, recipe.seed), rows)
         )
 
+    advance(0)
     with ThreadPoolExecutor(1 if recipe.one_at_a_time else 3) as threads:
         predictions = threads.submit(predict_held_out, recipe, shards, outer, map, advance)
         final = threads.submit(finish)

@@ -42,7 +42,9 @@ class ColumnProfiler:
         """Text, or the numbers that `numeric_type` asked for."""
         self._rows, numbers = self._rows + len(texts), self._numbers
         if len(self._values) <= MOST_TRACKED:
-            counts = texts.drop_nulls().alias("value").value_counts()
+            known = texts.drop_nulls().alias("value")
+            start = known.head(4 * MOST_TRACKED)  # counting all of a column of measurements would tell no more
+            counts = (start if len(known) > len(start) and start.n_unique() > MOST_TRACKED else known).value_counts()
             self._values.update({str(value): count for value, count in counts.head(MOST_TRACKED + 1).iter_rows()})
         if self._texts > self._numbers and self._asked != "number":
             words = texts.drop_nulls()  # no number column, so the cells need not be tried as numbers

@@ -7,6 +7,7 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 import pytest
+from fhir.resources.R4B.riskassessment import RiskAssessment
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -92,7 +93,7 @@ GEOJSON = {
         {"geometry": {"type": "Polygon", "coordinates": [RING]}, "properties": {"classification": {"name": "t"}}}
     ]
 }
-XML = '<Annotations><Annotation Name="t"><Regions><Region><Vertices>{}</Vertices></Region></Regions></Annotation></Annotations>'
+XML = '<Annotations><Annotation Name="t"><Region><Vertices>{}</Vertices></Region></Annotation></Annotations>'
 FILES = {
     "arff": (b"@relation r\n@attribute 'a b' numeric\n@attribute c {x,'y z'}\n@data\n1,x\n?,'y z'\n", read_arff),
     "envi": (HEADER, lambda content: Header.parse(content).cube(np.frombuffer(DATA, np.uint8)).size),
@@ -152,6 +153,8 @@ DOCUMENTS = {
 def test_a_document_of_the_wrong_shape(server, mapped, path, swaps):
     answer = server.post(path, content=swapped(DOCUMENTS[path], swaps), headers={"Content-Type": "application/json"})
     assert answer.status_code < 500, server.log[-1500:]
+    if answer.is_success and path.startswith("/fhir"):
+        RiskAssessment.model_validate_json(answer.content)
 
 
 @often
