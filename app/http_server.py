@@ -69,4 +69,5 @@ def run_gateway(settings: Settings, admin_key: str, cluster: Cluster, listener: 
             ssl_keyfile=settings.tls_key,
         )
         gc.freeze()  # the libraries' objects live for good, and a full collection over them is a long pause
+        gc.set_threshold(50_000)  # a large body makes many objects, and hardly any cycles
         _Server(config, service).run([listener])

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections.abc import Sequence
 from functools import partial
 from importlib.metadata import version
 from typing import Any
@@ -17,7 +18,7 @@ from app.routes.common import Anyone, Serving, new_router
 from app.routes.operations import readiness
 from app.service import Service
 from app.serving.admission import INLINE_BYTES, PICTURE_ALLOWANCE, Call, small_body
-from app.serving.answers import Answer
+from app.serving.answers import Answer, Bulk
 from app.serving.cache import Loaded
 from app.serving.predictors import MOST_RECORDS, ImagePredictor, TablePredictor, too_many_records
 from models.arrays import Array
@@ -123,7 +124,7 @@ def _matrix(predictor: TablePredictor, inputs: dict[str, Array]) -> Array | None
     return matrix.reshape(-1, len(names))
 
 
-def _answer_many(predictor: TablePredictor, inputs: dict[str, Array]) -> list[Answer]:
+def _answer_many(predictor: TablePredictor, inputs: dict[str, Array]) -> Sequence[Answer]:
     matrix = _matrix(predictor, inputs)
     if (
         matrix is not None
@@ -184,20 +185,28 @@ def _answer_image(predictor: ImagePredictor, image: bytes | str | Array | None, 
     return predictor.image(content, scale, None)
 
 
-def _reply(predictor: Loaded, request: Inference, answers: list[Answer]) -> Reply:
+def _reply(predictor: Loaded, request: Inference, answers: Sequence[Answer]) -> Reply:
     """A tensor has no place for one row's error, so that fails the request."""
-    for row, answer in enumerate(answers):
-        if "error" in answer:
-            raise Problem(400, f"Row {row}: {answer['error']['detail']}")
+    if isinstance(answers, Bulk):
+        found = answers.predictions
+        labels, review = [predictor.classes[label] for label in found.labels.tolist()], found.review.tolist()
+        probabilities = found.probabilities.ravel().tolist()
+    else:
+        labels, review, probabilities = [], [], []
+        for row, answer in enumerate(answers):
+            if "error" in answer:
+                raise Problem(400, f"Row {row}: {answer['error']['detail']}")
+            labels.append(answer["label"])
+            review.append(answer["review"])
+            probabilities += answer["probabilities"].values()
     rows, heading = (
-        len(answers),
+        len(labels),
         {"model_name": predictor.version.model, "model_version": str(predictor.version.version)},
     )
-    probabilities = [each for answer in answers for each in answer["probabilities"].values()]
     outputs: dict[str, tuple[str, list[int], list[Any]]] = {
-        "label": ("BYTES", [rows], [answer["label"] for answer in answers]),
-        "probabilities": ("FP32", [rows, len(probabilities) // rows], probabilities),
-        "review": ("BOOL", [rows], [answer["review"] for answer in answers]),
+        "label": ("BYTES", [rows], labels),
+        "probabilities": ("FP32", [rows, len(predictor.classes)], probabilities),
+        "review": ("BOOL", [rows], review),
     }
     body, length = request.reply(heading, outputs)
     if length is None:

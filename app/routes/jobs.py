@@ -2,6 +2,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from typing import Annotated, Any, Literal
 
+import orjson
 from fastapi import Header, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field, create_model
@@ -101,15 +102,17 @@ for _kind in SUBMITTED:
     _add_route(_kind)
 
 
-@router.get("/v1/jobs")
+@router.get("/v1/jobs", response_model=Page[Job])
 async def list_jobs(
     service: Serving, _: Writer, state: State | None = None, cursor: Cursor = None, limit: Limit = 100
-) -> Page[Job]:
+) -> Response:
     query = select(tables.jobs).where(tables.jobs.c.kind.in_([kind.kind for kind in SUBMITTED]))
     query = query.where(tables.jobs.c.state == state) if state else query
     rows, after = await service.read(page, tables.jobs, query, cursor, limit)
     await service.directory.refresh()
-    return Page(items=[Job.of(row) for row in rows], next=after)
+    # Results are large and of no one shape, which orjson writes four times as fast as pydantic does.
+    listed = orjson.dumps({"items": [Job.of(row) for row in rows], "next": after}, vars, orjson.OPT_UTC_Z)
+    return Response(listed, media_type="application/json")
 
 
 @router.get("/v1/jobs/{id}")

@@ -1,6 +1,7 @@
 """`/predict`, `/explain` and `/transform`. The gateway calls them directly; `predictions_schema` documents them."""
 
 import io
+from collections.abc import Sequence
 from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
@@ -16,7 +17,7 @@ from app.bodies import parse_json, read_form
 from app.errors import Problem, invalid, validated
 from app.service import Service
 from app.serving.admission import INLINE_BYTES, PICTURE_ALLOWANCE, Call, small_body
-from app.serving.answers import Answer
+from app.serving.answers import Answer, Bulk
 from app.serving.cache import Loaded
 from app.serving.predictors import (
     MOST_RECORDS,
@@ -98,12 +99,13 @@ class PredictionRoute:
         explaining = Explaining(options.explained, self._vocabulary, alone) if explains else None
         return [partial(predictor.image, content, options.microns_per_pixel, explaining) for content in contents]
 
-    def _render(self, key: str, action: str, predictor: Loaded, answers: list[Answer]) -> tuple[bytes, bytes]:
+    def _render(self, key: str, action: str, predictor: Loaded, answers: Sequence[Answer]) -> tuple[bytes, bytes]:
         name = "results" if predictor.transforms else "predictions"
-        if "error" in answers[0] and all("error" in answer for answer in answers):
+        if not isinstance(answers, Bulk) and "error" in answers[0] and all("error" in answer for answer in answers):
             raise Problem(422, answers[0]["error"]["detail"], **{name: answers})
         self._predicted(key, ROUTES[action], predictor, len(answers))
-        return _JSON, orjson.dumps({**predictor.heading, name: answers}, option=orjson.OPT_SERIALIZE_NUMPY)
+        shown = answers.as_json() if isinstance(answers, Bulk) else answers
+        return _JSON, orjson.dumps({**predictor.heading, name: shown}, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def _check_action(predictor: Loaded, action: str) -> None:
@@ -170,7 +172,8 @@ def _table_calls(
     explaining: Explaining | None,
 ) -> list[Call]:
     if media_type == _JSON:
-        return [lambda: predictor.records(_records(files[0][1]), explaining)]
+        [(_, body)] = files
+        return [lambda: (not explaining and predictor.json(body)) or predictor.records(_records(body), explaining)]
     if any(PurePosixPath(name.lower()).suffix in SUFFIXES for name, _ in files):
         raise _not_records()
     if charset := parse_options_header(content_type)[1].get(b"charset"):

@@ -19,7 +19,7 @@ MOST_HELD_BODIES = 16
 """Large bodies in memory, as a multiple of the limit for one."""
 
 Result = TypeVar("Result")
-Call = Callable[[], list[Answer]]
+Call = Callable[[], Sequence[Answer]]
 
 
 async def small_body(receive: Receive) -> bytes:
@@ -72,8 +72,9 @@ class Admission:
                 each.cancel()
             working.add_done_callback(lambda done: done.cancelled() or done.exception())  # or asyncio would log it
 
-    async def answers(self, calls: Sequence[Call], receive: Receive) -> list[Answer]:
-        return [answer for answers in await self.in_threads(calls, receive) for answer in answers]
+    async def answers(self, calls: Sequence[Call], receive: Receive) -> Sequence[Answer]:
+        found = await self.in_threads(calls, receive)
+        return found[0] if len(found) == 1 else [answer for answers in found for answer in answers]
 
     def close(self) -> None:
         self._executor.shutdown(wait=False, cancel_futures=True)

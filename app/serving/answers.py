@@ -1,9 +1,12 @@
 """Predictions in the shape that callers get them."""
 
-from itertools import compress
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import compress, count
 from typing import Any
 
 import numpy as np
+import orjson
 
 from app.errors import problem_body
 from models.arrays import Array
@@ -38,6 +41,52 @@ def answers(pipeline: Pipeline, predictions: Predictions) -> list[Answer]:
         for label, probabilities, plausible, review in rows
     ]
     return _with_doubts(found, predictions.doubts) if predictions.doubts else found
+
+
+class Bulk(Sequence[Answer]):
+    """Many answers, none an error. A dictionary for each would cost more than reading and predicting it did."""
+
+    def __init__(self, pipeline: Pipeline, predictions: Predictions) -> None:
+        self._pipeline, self.predictions = pipeline, predictions
+
+    def __len__(self) -> int:
+        return len(self.predictions.labels)
+
+    @cached_property
+    def _listed(self) -> list[Answer]:
+        return answers(self._pipeline, self.predictions)
+
+    def __getitem__(self, place: Any) -> Any:
+        return self._listed[place]
+
+    def as_json(self) -> orjson.Fragment:
+        """Answers are of a few kinds, but for their probabilities. One of each kind is a template for the others."""
+        found, doubts = self.predictions, np.zeros(len(self), np.intp)
+        doubts[list(found.doubts)] = list(map(id, found.doubts.values()))
+        parts = [
+            doubts,
+            found.labels,
+            found.review,
+            *([] if found.plausible is None else [np.packbits(found.plausible, axis=1)]),
+        ]
+        traits = np.hstack([np.ascontiguousarray(each).reshape(len(self), -1).view(np.uint8) for each in parts])
+        kinds = traits.view(f"V{traits.shape[1]}").ravel().tolist()
+        examples = dict(zip(kinds, count()))
+        gaps = {"probabilities": dict.fromkeys(self._pipeline.classes, orjson.Fragment(b"\0"))}  # JSON holds no NUL
+        templates = {
+            kind: orjson.dumps(answer | gaps).replace(b"%", b"%%").replace(b"\0", b"%b")
+            for kind, answer in zip(
+                examples, answers(self._pipeline, found.take(np.array([*examples.values()]))), strict=True
+            )
+        }
+        numbers = orjson.dumps(found.probabilities.astype(np.float64).ravel(), option=orjson.OPT_SERIALIZE_NUMPY)
+        return orjson.Fragment(
+            b"[%b]" % b",".join(map(templates.__getitem__, kinds)) % tuple(numbers[1:-1].split(b","))
+        )
+
+
+def has_error(found: Sequence[Answer]) -> bool:
+    return not isinstance(found, Bulk) and any("error" in answer for answer in found)
 
 
 def coordinates(reducer: Reducer, x: Array) -> list[Answer]:

@@ -1,5 +1,5 @@
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
@@ -12,17 +12,17 @@ class Batcher(Generic[Item, Result]):
     The first caller lets the others of its turn join, and then does the work of them all.
     """
 
-    def __init__(self, work: Callable[[list[Item]], list[Result]]) -> None:
+    def __init__(self, work: Callable[[list[Item]], Sequence[Result]]) -> None:
         self._work = work
         self._items: list[Item] = []
-        self._joined: list[tuple[asyncio.Future[list[Result]], slice]] = []
+        self._joined: list[tuple[asyncio.Future[Sequence[Result]], slice]] = []
 
-    async def submit(self, items: list[Item]) -> list[Result]:
+    async def submit(self, items: list[Item]) -> Sequence[Result]:
         """`items` is not empty."""
         start = len(self._items)
         self._items += items
         if start:
-            future: asyncio.Future[list[Result]] = asyncio.get_running_loop().create_future()
+            future: asyncio.Future[Sequence[Result]] = asyncio.get_running_loop().create_future()
             self._joined.append((future, slice(start, len(self._items))))
             return await future
         try:
@@ -31,7 +31,7 @@ class Batcher(Generic[Item, Result]):
             results = self._run()
         return self._work(items) if results is None else results[: len(items)]
 
-    def _run(self) -> list[Result] | None:
+    def _run(self) -> Sequence[Result] | None:
         items, joined, self._items, self._joined = self._items, self._joined, [], []
         try:
             results = self._work(items)

@@ -5,11 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
+import numpy as np
+
 from app import metrics
 from app.catalog.database import Record
 from app.protocols.mapping import Mapping
 from app.recorder import Recorder
-from app.serving.answers import Answer, answers, coordinates, refusal
+from app.serving.answers import Answer, Bulk, answers, coordinates, has_error, refusal
 from app.serving.batcher import Batcher
 from app.serving.drift import Tally
 from app.settings import CORES
@@ -24,6 +26,7 @@ from models.inputs.cells import NOT_A_NUMBER, number
 from models.inputs.cubes import read_bands
 from models.inputs.dialect import TextOptions
 from models.inputs.labels import find_class
+from models.inputs.regular_records import RegularRecords
 from models.inputs.table_intake import RecordReader, TableIntake
 from models.pipeline import Pipeline
 from models.reduction.reducer import Reducer
@@ -35,6 +38,7 @@ from workers.store import Attempt, Store
 
 MOST_TRANSFORMED = 32_000_000
 MOST_RECORDS, MOST_EXPLAINED_RECORDS = 100_000, 1000
+BULK_ROWS = 200
 INLINE_CELLS = 4_000_000  # multiplications that take the event loop about a millisecond
 COMPILED_GROWTH = 3  # a compiled graph holds its weights, a reordered copy of them, and its activations
 
@@ -69,7 +73,7 @@ class Predictor:
         self.arithmetic = {"precision": "f64", "device": "cpu", "reason": "It has no network to run any other way."}
         self.heading: dict[str, object] = {"model": version.model, "version": version.version}
         self.transforms = isinstance(pipeline, Reducer)
-        self._answers: Callable[[Array], list[Answer]]
+        self._answers: Callable[[Array], Sequence[Answer]]
         if isinstance(pipeline, Reducer):
             self.heading["components"] = pipeline.projection.names
             self._answers = partial(coordinates, pipeline)
@@ -88,11 +92,11 @@ class Predictor:
             self._checked = mapping, mapping.gaps(self._page)
         return self._checked[1]
 
-    def _predict(self, pipeline: Pipeline, x: Array) -> list[Answer]:
+    def _predict(self, pipeline: Pipeline, x: Array) -> Sequence[Answer]:
         predictions = pipeline.predict(x)
         if self._tally:
             self._tally.add(x, predictions)
-        return answers(pipeline, predictions)
+        return (Bulk if len(x) > BULK_ROWS and not predictions.refused else answers)(pipeline, predictions)
 
     def _explained(self, answer: Answer, asked: str | None) -> int:
         pipeline = self.pipeline
@@ -110,13 +114,13 @@ class TablePredictor(Predictor):
         self.intake, self._reader = intake, RecordReader(intake)
         self.worded = [each.name for each in intake.columns if NOT_A_NUMBER in map(number, each.categories)]
         """The columns that no number can stand for."""
-        self.takes_plain_numbers = all(each.type == "number" and not each.missing for each in intake.columns)
+        self.takes_plain_numbers = not any(each.is_worded for each in intake.columns)
         self._batcher = Batcher(self.records)
         self.most_inline = max(1, min(64, INLINE_CELLS * 16 // self.size))
         """More records than this belong in a thread."""
         self.batched = self._batcher.submit
 
-    def records(self, records: Sequence[object], explaining: Explaining | None = None) -> list[Answer]:
+    def records(self, records: Sequence[object], explaining: Explaining | None = None) -> Sequence[Answer]:
         rows, refused = [], {}
         for place, record in enumerate(records):
             try:
@@ -129,25 +133,39 @@ class TablePredictor(Predictor):
         answered = iter(found)
         return [refused.get(place) or next(answered) for place in range(len(records))]
 
-    def csv(self, name: str, content: bytes, options: TextOptions, explaining: Explaining | None) -> list[Answer]:
+    def json(self, body: bytes) -> Sequence[Answer] | None:
+        """None unless it is a regular body of sound records."""
+        x = self._regular.read(body)
+        return None if x is None or len(x) > MOST_RECORDS else self.rows(x)
+
+    @cached_property
+    def _regular(self) -> RegularRecords:
+        return RegularRecords(self.intake)
+
+    def csv(self, name: str, content: bytes, options: TextOptions, explaining: Explaining | None) -> Sequence[Answer]:
+        from polars import Float64
+
         from models.inputs.delimited import DelimitedFile
 
-        found: list[Answer] = []
-        for block in DelimitedFile(io.BytesIO(content), name, options).blocks():
-            if len(found) + len(block.lines) > MOST_RECORDS:
+        file, rows, lines = DelimitedFile(io.BytesIO(content), name, options), [], list[int]()
+        file.numeric = {each.name: Float64 for each in self.intake.columns if not each.is_worded}
+        for block in file.blocks():
+            if len(lines := lines + block.lines.tolist()) > MOST_RECORDS:
                 raise too_many_records()
-            answered = self.rows(self.intake.read_frame(block.frame, name), explaining)
-            for place in [place for place, answer in enumerate(answered) if "error" in answer]:
-                answered[place] = refusal(f"{name}, line {block.lines[place]}: {answered[place]['error']['detail']}")
-            found += answered
-        return found
+            rows.append(self.intake.read_frame(block.frame, name))
+        if not has_error(found := self.rows(np.concatenate(rows), explaining)):
+            return found
+        return [
+            refusal(f"{name}, line {line}: {answer['error']['detail']}") if "error" in answer else answer
+            for line, answer in zip(lines, found, strict=True)
+        ]
 
-    def rows(self, x: Array, explaining: Explaining | None = None) -> list[Answer]:
+    def rows(self, x: Array, explaining: Explaining | None = None) -> Sequence[Answer]:
         if explaining is None:
             return self._answers(x)
         if len(x) > MOST_EXPLAINED_RECORDS:
             raise InputError(f"A request explains at most {MOST_EXPLAINED_RECORDS:,} records.")
-        found, contributions = self._answers(x), self._contributions
+        found, contributions = list(self._answers(x)), self._contributions
         for row, answer in zip(x, found, strict=True):
             if "error" not in answer:
                 label = self._explained(answer, explaining.label)

@@ -35,6 +35,11 @@ class Feature(Part):
         codes = {cells.category(name): float(code) for code, name in enumerate(self.categories)}
         return codes | dict.fromkeys([None, *map(cells.category, self.missing)], math.nan)
 
+    @property
+    def is_worded(self) -> bool:
+        """Whether even a JSON number must be looked up."""
+        return self.type == "category" or bool(self.missing)
+
     def read(self, value: object) -> float:
         """A number or a category's code; else NaN, `UNSEEN` or `NOT_A_NUMBER`."""
         if isinstance(value, list | dict):
@@ -89,7 +94,7 @@ class RecordReader:
 
     def __init__(self, intake: TableIntake) -> None:
         self._columns, self._names = intake.columns, intake.names
-        self._worded = [(i, c) for i, c in enumerate(intake.columns) if c.type == "category" or c.missing]
+        self._worded = [(i, c) for i, c in enumerate(intake.columns) if c.is_worded]
         self._pack = struct.Struct(f"{len(self._names)}d").pack
         self._exact = _getter(self._names)
         self._respelled = lru_cache(16)(lambda keys: _getter(match_columns(self._names, keys, "The record")))

@@ -6,6 +6,7 @@ import pytest
 
 from tests.programs import until
 from tests.samples import RECORD, clinic, tile, to_csv
+from tests.service.conftest import QUICK
 from tests.service.server import Server, problem
 
 URL = "/v1/models/clinic/predict"
@@ -172,3 +173,25 @@ def test_a_small_gateway_keeps_to_its_limits(server, tmp_path):
         assert small.answer("clinic", RECORD) == server.answer("clinic", RECORD)
         if (mapped := Path(f"/proc/{small.process.pid}/maps")).exists():
             assert "libtorch" not in mapped.read_text()
+
+
+def test_many_rows_at_once_get_the_answers_that_each_gets_among_a_few(server):
+    def renamed(rows):
+        return [row | {"Outcome": {"Yes": '100% "sure"', "No": "%b"}[row["Outcome"]]} for row in rows]
+
+    server.run("train", dataset=server.dataset(renamed(clinic())), model="bulk", missing={"Pulse": [0]}, **QUICK)
+    odd = [{"Pain": "Unheard of"}, {"Glucose": 9000}, {"Pulse": 0}, {"Pain": None}]
+    for more in ([], [{"Age": "61"}], [{"Age": "old"}]):
+        rows = [row | change for row, change in zip(clinic(800, 4), [*odd, *more, *[{}] * 800], strict=False)]
+        few = [
+            each
+            for start in range(0, 800, 50)
+            for each in server.predict("bulk", *rows[start : start + 50]).json()["predictions"]
+        ]
+        as_csv = server.post("/v1/models/bulk/predict", content=to_csv(rows), headers={"Content-Type": "text/csv"})
+        for response in (server.predict("bulk", *rows), as_csv):
+            for found, expected in zip(response.json()["predictions"], few, strict=True):
+                if "error" in expected:
+                    assert expected["error"]["detail"] in found["error"]["detail"]
+                else:
+                    assert found == expected | {"probabilities": pytest.approx(expected["probabilities"])}
