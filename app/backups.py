@@ -40,9 +40,11 @@ def back_up(settings: Settings, folder: Path) -> int:
             for name in copied - needed:
                 remove(target.root / name)
             lost = [name for name in needed - copied if not _copy_files(source, target, name)]
+            for name in lost:
+                remove(target.root / name)
+            copied = needed.difference(lost)
             # A deletion is committed before its files go. So whatever is still published was copied whole.
             with live.reading() as db:
-                copied = needed
                 if needed <= _published(db, source):
                     break
         else:
@@ -61,9 +63,11 @@ def restore(settings: Settings, folder: Path) -> int:
     source, target = Store.at(str(folder / "store")), Store.at(settings.store)
     with (
         tempfile.TemporaryDirectory() as scratch,
-        closing(Database(Path(shutil.copy(folder / CATALOG, scratch)))) as saved,
+        closing(Database(Path(scratch, CATALOG))) as saved,
         closing(Database(settings.catalog)) as live,
     ):
+        for file in folder.glob(f"{CATALOG}*"):  # with its journal, if it has been served from
+            shutil.copyfile(file, Path(scratch, file.name))
         saved.migrate()
         live.migrate()
         with saved.reading() as db:

@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 import ssl
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
@@ -38,6 +39,7 @@ def data_folder(settings: Settings, *, alone: bool) -> Iterator[None]:
             raise CannotStart(f"Cannot use {settings.data_dir}: {error.strerror}. Set --data-dir.") from None
         # Predictions are small and many, and BLAS threads that spin between them only take the cores away.
         os.environ.update(SINGLE_THREADED, TMPDIR=str(temporary))
+        tempfile.tempdir = None
         yield
 
 

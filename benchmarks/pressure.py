@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
 import httpx
+import numpy as np
 import polars as pl
 
 from benchmarks import generated, microtome, wrk
@@ -13,27 +14,39 @@ from benchmarks.microtome import Microtome
 from benchmarks.race import ROUNDS
 from benchmarks.report import Findings, Target
 
-CLIENTS, FLOOD_CLIENTS, FLOOD_SECONDS = 4, 400, 8
+CLIENTS, PACE, SECONDS = 4, 200, 3
+FLOOD_CLIENTS, FLOOD_SECONDS = 400, 8
 
 
 def post(service: Microtome, path: str, **body: object) -> httpx.Request:
     return service.client.build_request("POST", path, **body)  # type: ignore[arg-type]
 
 
-def slowdown(service: Microtome) -> float:
+def paced_p99(service: Microtome, request: httpx.Request) -> float:
+    times = []
+    for _ in range(SECONDS * PACE):
+        times.append(service.client.send(request).raise_for_status().elapsed.total_seconds())
+        time.sleep(max(0, 1 / PACE - times[-1]))
+    return float(np.quantile(times, 0.99))
+
+
+def slowdowns(service: Microtome) -> list[float]:
+    """At a hospital's pace, and flat out."""
     file = generated.table(4000)
     service.train(dataset=(dataset := service.upload("t.csv", file.read_bytes())), model="m", **TABLE)
     request, ratios = post(service, "/v1/models/m/predict", json={"records": pl.read_csv(file).head(1).to_dicts()}), []
+
+    def both() -> np.ndarray:
+        return np.array([paced_p99(service, request), wrk.load([request], CLIENTS, SECONDS).p99_ms])
+
     for _ in range(ROUNDS):
-        idle = wrk.load([request], CLIENTS, 3).p99_ms
-        job = service.call(
-            "POST", "/v1/jobs/train", json={"dataset": dataset, "model": "long", "folds": 20, **TABLE}
-        ).json()
+        idle, training = both(), {"dataset": dataset, "model": "long", "folds": 20, **TABLE}
+        job = service.call("POST", "/v1/jobs/train", json=training).json()
         time.sleep(1)
-        ratios.append(wrk.load([request], CLIENTS, 3).p99_ms / idle)
+        ratios.append(both() / idle)
         service.call("POST", f"/v1/jobs/{job['id']}/cancel")  # a 409 if it had ended, and so was no load
         time.sleep(4)
-    return median(ratios)
+    return list(np.median(ratios, axis=0))
 
 
 def refusal_ms(service: Microtome) -> float:
@@ -51,22 +64,10 @@ def refusal_ms(service: Microtome) -> float:
 
 def run() -> Findings:
     with microtome.start() as service:
-        return Findings(
-            [],
-            [
-                Target(
-                    "p99 of record predictions during training, against idle",
-                    slowdown(service),
-                    "at most",
-                    3,
-                    "{:.2f}x",
-                ),
-                Target(
-                    f"A 503, among {FLOOD_CLIENTS} clients who retry at once",
-                    refusal_ms(service),
-                    "at most",
-                    100,
-                    "{:.0f} ms",
-                ),
-            ],
-        )
+        (paced, flat_out), refusal = slowdowns(service), refusal_ms(service)
+    targets = [
+        Target(f"p99 of {PACE} records a second during training, against idle", paced, "at most", 3, "{:.2f}x"),
+        Target(f"The same for {CLIENTS} clients who never pause", flat_out, "at most", 3, "{:.2f}x"),
+        Target(f"A 503, among {FLOOD_CLIENTS} clients who retry at once", refusal, "at most", 100, "{:.0f} ms"),
+    ]
+    return Findings([], targets)

@@ -23,7 +23,8 @@ def supervise(children: Sequence[Callable[[], None]], ended: Callable[[int], Non
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     running = [_start(child) for child in children]
     try:
-        while wait([process.sentinel for process in running], timeout=RESTART_SECONDS) is not None:
+        while True:
+            wait([process.sentinel for process in running], timeout=RESTART_SECONDS)
             for place, process in enumerate(running):
                 if process.exitcode == os.EX_CONFIG:
                     raise SystemExit(1)

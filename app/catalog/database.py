@@ -20,13 +20,12 @@ from workers.supervisor import CannotStart
 Record = Row[*tuple[Any, ...]]
 
 WRITERS_LOCK = 0x4D6963726F  # any number that no other program on the database uses
-# Without these, a database that vanishes, or a gateway that freezes with the lock, would hold the others for good.
+# Without these, a database that vanishes would hold its callers for minutes.
 _POSTGRESQL = {
     "connect_timeout": 3,
     "tcp_user_timeout": 5000,
     "keepalives_idle": 5,
     "keepalives_interval": 1,
-    "options": "-c lock_timeout=30s",
 }
 
 
@@ -96,8 +95,9 @@ def _explained() -> Iterator[None]:
 
 
 def _take_writers_lock(connection: Connection) -> None:
-    limit = "set_config('idle_in_transaction_session_timeout', '60s', true)"
-    connection.exec_driver_sql(f"SELECT {limit}, pg_advisory_xact_lock({WRITERS_LOCK})")
+    """A gateway that freezes with it is cut off."""
+    limits = "set_config('lock_timeout', '30s', true), set_config('idle_in_transaction_session_timeout', '60s', true)"
+    connection.exec_driver_sql(f"SELECT {limits}, pg_advisory_xact_lock({WRITERS_LOCK})")
 
 
 def _configure_sqlite(connection: Any, _: object) -> None:

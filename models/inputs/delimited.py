@@ -62,7 +62,7 @@ class DelimitedFile:
         self.dialect = find_dialect("".join(head), self._options, self._name)
         line, last = self.dialect.lines_before, None
         text = "".join(head[line:])
-        while text := text + self._text.read(BLOCK_CHARACTERS) + self._line():
+        while text := "".join([text, self._text.read(BLOCK_CHARACTERS), self._line()]):
             text = text if text.endswith("\n") else text + "\n"
             block, line = self._parse_regular(text, line) or self._parse_any(text, line)
             if len((block := self._tidy(block)).lines):

@@ -31,7 +31,8 @@ def describe_parts(source: TableDescription, lineage: Lineage, folder: UPath) ->
     # A reduced table's label may be typed as a category and still be a measurement.
     types = {each.name: None if each.type == "category" and not each.values else each.type for each in source.columns}
     profilers, sizes = list[ColumnProfiler](), list[int]()
-    for path in (part_path(folder, number) for number in range(len(source.parts))):
+    paths = (part_path(folder, number) for number in range(len(source.parts)))
+    for path in [each for each in paths if each.exists()]:  # all do, unless this task was cut short before
         if not len(frame := read_frame(path)):
             path.unlink()
             continue

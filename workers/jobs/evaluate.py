@@ -63,7 +63,9 @@ class Evaluate(ScoringJob):
         pipeline, (examples, shards) = model.predictor, self._examples(data, model, context)
         seen, overlap = _seen(examples, model, data.description)
         predictions = Predictions.join(context.map(pipeline.predict_shard, shards.parts))
-        scored = np.setdiff1d(np.flatnonzero(examples.y >= 0), [*np.flatnonzero(seen), *predictions.refused])
+        counts = (examples.y >= 0) & ~seen
+        counts[predictions.refused] = False
+        scored = np.flatnonzero(counts)
         positive = find_positive(pipeline.classes, self.positive) if self.positive else pipeline.decision.positive
         result = EvaluateResult(
             rows=len(scored),
