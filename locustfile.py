@@ -50,7 +50,9 @@ def prepare(environment, **_):
     Known.records = list(zip(records, answers, strict=True))
     with zipfile.ZipFile(io.BytesIO(trained("load-images", "tiles.zip"))) as tiles:
         images = [tiles.read(name) for name in tiles.namelist()[:16]]
-    Known.images = [(each, call("POST", "models/load-images/predict", data=each).json()["predictions"][0]) for each in images]
+    Known.images = [
+        (each, call("POST", "models/load-images/predict", data=each).json()["predictions"][0]) for each in images
+    ]
 
 
 def check(response, expected):
@@ -94,7 +96,9 @@ class Lab(FastHttpUser):
     def post(self, route):
         image, answer = random.choice(Known.images)
         url, headers = f"/v1/models/load-images/{route}", AUTHORIZATION | {"Content-Type": "image/png"}
-        with self.client.post(url, data=image, headers=headers, name=f"image, {route}", catch_response=True) as response:
+        with self.client.post(
+            url, data=image, headers=headers, name=f"image, {route}", catch_response=True
+        ) as response:
             check(response, [answer])
 
     @task(9)
@@ -114,13 +118,17 @@ class Analyst(HttpUser):
 
     def run(self, kind, holds, **request):
         job = self.client.post(f"/v1/jobs/{kind}", json=request).json()
-        with self.client.get(f"/v1/jobs/{job['id']}?wait=120", name=f"{kind}, to its end", catch_response=True) as response:
+        with self.client.get(
+            f"/v1/jobs/{job['id']}?wait=120", name=f"{kind}, to its end", catch_response=True
+        ) as response:
             if not ((result := response.json().get("result")) and holds(result)):
                 response.failure(f"the {kind} job gave no sound result")
 
     @task
     def study(self):
         dataset = self.client.post("/v1/datasets", files={"file": ("study.csv", Known.table)}).json()["id"]
-        self.run("train", lambda result: result["metrics"]["roc_auc"] > 0.98, dataset=dataset, model="load-study", **QUICK)
+        self.run(
+            "train", lambda result: result["metrics"]["roc_auc"] > 0.98, dataset=dataset, model="load-study", **QUICK
+        )
         self.run("predict", lambda result: result["rows"] == len(Known.records), dataset=dataset, model="load-table")
         self.client.delete(f"/v1/datasets/{dataset}", name="/v1/datasets/{id}")
