@@ -16,6 +16,7 @@ from app.logs import LogWriter
 from app.service import Service
 from app.settings import Settings
 from workers.cluster import Cluster, allow_many_files
+from workers.imports import take_turns
 
 if TYPE_CHECKING:
     from app.protocols.cds_clients import CdsClients
@@ -51,6 +52,7 @@ def run_gateway(settings: Settings, admin_key: str, cluster: Cluster, listener: 
     # uvicorn raises the signal again once it has shut down, and SIGTERM's default would skip the clean-up.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     allow_many_files()
+    take_turns()
     with closing(LogWriter()) as log, suppress(KeyboardInterrupt):
         service = Service(settings, admin_key, cluster, number)
         config = uvicorn.Config(

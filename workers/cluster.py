@@ -36,7 +36,7 @@ DASK_SETTINGS = {
     # Dask's default makes malloc hand every freed array back to the kernel, and fault it in again.
     "distributed.nanny.pre-spawn-environ": SINGLE_THREADED,
 }
-WORKER_OPTIONS: dict[str, Any] = {"preload": ["workers.logs"], "silence_logs": False}
+WORKER_OPTIONS: dict[str, Any] = {"preload": ["workers.preload"], "silence_logs": False}
 QUIET: dict[str, Any] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
 
 

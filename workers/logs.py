@@ -33,8 +33,3 @@ def log_as_json(handler: logging.Handler) -> None:
         logging.getLogger(name).handlers.clear()
         logging.getLogger(name).setLevel(logging.ERROR)
         logging.getLogger(name).propagate = True
-
-
-def dask_setup(worker: object) -> None:
-    """Dask calls this in each worker process, which names this module as its preload."""
-    log_as_json(logging.StreamHandler())
