@@ -3,6 +3,7 @@
 import io
 
 import matplotlib
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 # Users' names stay text, even with a $ in them.
@@ -14,5 +15,6 @@ def new_figure(width: float = 7, height: float = 4.8) -> Figure:
 
 
 def as_png(figure: Figure) -> bytes:
-    figure.savefig(file := io.BytesIO(), format="png", pil_kwargs={"compress_level": 3})
+    """`savefig` would lay it out and draw it twice."""
+    FigureCanvasAgg(figure).print_png(file := io.BytesIO(), pil_kwargs={"compress_level": 3})  # type: ignore[no-untyped-call]
     return file.getvalue()

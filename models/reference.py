@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from models.arrays import Array
-from models.bins import cut, placed
+from models.bins import cut
 from models.inputs.table_intake import TableIntake
 from models.parts import Part
 
@@ -39,12 +39,12 @@ class Reference(Part):
 
     @cached_property
     def _edges(self) -> list[Array]:
-        return [np.array(edges) for edges in self.edges]
+        return [np.array([-np.inf, *edges, np.nan]) for edges in self.edges]  # NaN sorts last
 
     def count(self, x: Array) -> Array:
         """The rows in each bin, one column after another."""
-        found = zip(self._edges, x.T, strict=True)
-        return np.concatenate([np.bincount(placed(values, edges), minlength=len(edges) + 2) for edges, values in found])
+        starts = (np.sort(values).searchsorted(edges) for edges, values in zip(self._edges, x.T, strict=True))
+        return np.concatenate([np.diff(own, append=len(x)) for own in starts])
 
     def by_column(self, counts: Array) -> list[Array]:
         return np.split(counts, np.cumsum([len(edges) + 2 for edges in self.edges])[:-1])

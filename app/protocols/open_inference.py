@@ -140,8 +140,8 @@ def _records(predictor: TablePredictor, inputs: dict[str, Array]) -> list[Any]:
     if (matrix := _matrix(predictor, inputs)) is not None:
         if len(matrix) > MOST_RECORDS:
             raise too_many_records()
-        cells, names = _cells(matrix), predictor.intake.names
-        return [dict(zip(names, cells[at : at + len(names)], strict=True)) for at in range(0, len(cells), len(names))]
+        cells, width = tuple(_cells(matrix)), matrix.shape[1]
+        return [cells[at : at + width] for at in range(0, len(cells), width)]
     if max((each.size for each in inputs.values()), default=0) > MOST_RECORDS:
         raise too_many_records()
     if len({each.size for each in inputs.values()}) != 1 or any(
@@ -199,10 +199,8 @@ def _reply(predictor: Loaded, request: Inference, answers: Sequence[Answer]) -> 
             labels.append(answer["label"])
             review.append(answer["review"])
             probabilities += answer["probabilities"].values()
-    rows, heading = (
-        len(labels),
-        {"model_name": predictor.version.model, "model_version": str(predictor.version.version)},
-    )
+    rows = len(labels)
+    heading = {"model_name": predictor.version.model, "model_version": str(predictor.version.version)}
     outputs: dict[str, tuple[str, list[int], list[Any]]] = {
         "label": ("BYTES", [rows], labels),
         "probabilities": ("FP32", [rows, len(predictor.classes)], probabilities),

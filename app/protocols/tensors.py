@@ -55,7 +55,7 @@ class _Header(TypedDict):
     outputs: NotRequired[list[_Output] | None]
 
 
-_header = TypeAdapter(_Header)
+_read_header = TypeAdapter(_Header).validator.validate_json
 
 
 @dataclass(slots=True)
@@ -70,7 +70,7 @@ class Inference:
             raise Problem(400, "Inference-Header-Content-Length is not a length within the body.")
         start = len(body) if length is None else int(length)
         try:
-            header = _header.validate_json(body[:start])
+            header: _Header = _read_header(body[:start])
         except ValidationError as error:
             raise invalid(error.errors(), 400) from None
         inputs = {}

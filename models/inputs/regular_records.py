@@ -1,7 +1,9 @@
 """A quick way through a large JSON body whose records all have the model's columns, in its own spelling."""
 
+import struct
 from contextlib import suppress
-from itertools import chain
+from functools import partial
+from itertools import chain, starmap
 from typing import Any
 
 import msgspec
@@ -35,5 +37,9 @@ class RegularRecords:
         for key, column in self._columns.items():
             for record in records if column.is_worded else ():
                 setattr(record, key, column.read(getattr(record, key)))
-        cells = chain.from_iterable(map(msgspec.structs.astuple, records))
-        return np.fromiter(cells, np.float64, len(records) * len(self._columns)).reshape(len(records), -1)
+        rows = partial(map, msgspec.structs.astuple, records)
+        try:
+            cells = np.frombuffer(b"".join(starmap(struct.Struct(f"{len(self._columns)}d").pack, rows())))
+        except struct.error:  # a null, which only NumPy, at half the speed, takes for NaN
+            cells = np.fromiter(chain.from_iterable(rows()), np.float64)
+        return cells.reshape(len(records), -1)

@@ -100,13 +100,16 @@ class RecordReader:
         self._respelled = lru_cache(16)(lambda keys: _getter(match_columns(self._names, keys, "The record")))
 
     def read(self, record: object) -> bytes:
-        """One row of float64, for `matrix`."""
-        if not isinstance(record, dict):
+        """One row of float64, for `matrix`. A tuple, which JSON never gives, is the values in the model's order."""
+        if isinstance(record, dict):
+            try:
+                values = list(self._exact(record))
+            except KeyError:
+                values = list(self._respelled(tuple(record))(record))
+        elif isinstance(record, tuple):
+            values = list(record)
+        else:
             raise InputError("A record must be a JSON object of column names and values.")
-        try:
-            values = list(self._exact(record))
-        except KeyError:
-            values = list(self._respelled(tuple(record))(record))
         for index, column in self._worded:
             values[index] = column.read(values[index])
         if not {float, int}.issuperset(map(type, values)):
