@@ -116,7 +116,7 @@ class Analyst(HttpUser):
     def on_start(self):
         self.client.headers.update(AUTHORIZATION)
 
-    def run(self, kind, holds, **request):
+    def finish(self, kind, holds, **request):
         job = self.client.post(f"/v1/jobs/{kind}", json=request).json()
         with self.client.get(
             f"/v1/jobs/{job['id']}?wait=120", name=f"{kind}, to its end", catch_response=True
@@ -127,8 +127,8 @@ class Analyst(HttpUser):
     @task
     def study(self):
         dataset = self.client.post("/v1/datasets", files={"file": ("study.csv", Known.table)}).json()["id"]
-        self.run(
+        self.finish(
             "train", lambda result: result["metrics"]["roc_auc"] > 0.98, dataset=dataset, model="load-study", **QUICK
         )
-        self.run("predict", lambda result: result["rows"] == len(Known.records), dataset=dataset, model="load-table")
+        self.finish("predict", lambda result: result["rows"] == len(Known.records), dataset=dataset, model="load-table")
         self.client.delete(f"/v1/datasets/{dataset}", name="/v1/datasets/{id}")

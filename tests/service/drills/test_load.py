@@ -133,26 +133,9 @@ def test_nothing_leaks_over_many_predictions_and_jobs(tmp_path, size):
 
 
 def test_locusts_users_get_only_right_answers(server, tissue, size):
-    options = [
-        "--headless",
-        "--only-summary",
-        "--users",
-        "25",
-        "--spawn-rate",
-        "25",
-        "--run-time",
-        f"{size(4, 60)}s",
-        "--stop-timeout",
-        "60",
-    ]
-    command = [
-        COMMAND.with_name("locust"),
-        "-f",
-        Path(__file__).parents[3] / "locustfile.py",
-        "--host",
-        str(server.base_url),
-        *options,
-    ]
+    options = f"--headless --only-summary --users 25 --spawn-rate 25 --run-time {size(4, 60)}s --stop-timeout 60"
+    file = Path(__file__).parents[3] / "locustfile.py"
+    command = [COMMAND.with_name("locust"), "-f", file, "--host", str(server.base_url), *options.split()]
     done = subprocess.run(command, env=settings_as_environment({"api_key": KEY}), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     print(summary := done.stderr[done.stderr.index("Type ") :])
