@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any
 from models.inputs.description import Lineage
 from models.shards import Item, Map, Result
 from workers.store import Attempt, Store
-from workers.tasks import CANCELLED, Failure, TaskFailed, guarded, raise_if_cancelled
+from workers.tasks import CANCELLED, Failure, TaskFailed, raise_if_cancelled
+from workers.turns import in_turn
 
 if TYPE_CHECKING:
     from distributed import Future
@@ -73,10 +74,10 @@ class Context:
         """Only a few tasks are out at a time, so results never pile up."""
         pending: deque[Future[Any]] = deque()
         for item in items:
-            task = partial(guarded, self.order.run, partial(function, item))
+            task = partial(in_turn, self.order.run, partial(function, item))
             # The more tasks a job has had, the later its next one: a small job overtakes a long one.
-            priority = -next(self._submitted)
-            pending.append(self._client.submit(task, key=f"task-{uuid.uuid4().hex}", priority=priority))
+            priority, key = -next(self._submitted), f"task-{self.order.run}-{uuid.uuid4().hex}"
+            pending.append(self._client.submit(task, key=key, priority=priority))
             if len(pending) >= self._window:
                 yield self._result(pending.popleft())
         while pending:

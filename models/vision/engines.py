@@ -2,11 +2,15 @@
 
 import ctypes.util
 import queue
+import threading
 from functools import cache
 from typing import Any
 
 from models.arrays import Array
 from models.vision.backbone import Backbone
+
+ALONE = threading.Lock()
+"""Held to train, trace or quantise a whole network, of which one at a time is safe and fits a process's memory."""
 
 
 @cache

@@ -16,7 +16,7 @@ from models.preparation import Prepared
 from models.shards import Map, Shard, Shards
 from models.training import Fitted, Recipe
 from models.vision.backbone import Backbone
-from models.vision.engines import has_gpu
+from models.vision.engines import ALONE, has_gpu
 from models.vision.extraction import own_place, read_again
 from models.vision.frozen import full_precision
 from models.vision.intake import ImageIntake
@@ -81,7 +81,8 @@ class FineTuning(Recipe):
 def _epoch(tuning: Tuning, epoch: int) -> None:
     from models.vision.epochs import train_epoch
 
-    train_epoch(tuning, epoch)
+    with ALONE:
+        train_epoch(tuning, epoch)
 
 
 def _finish(tuning: Tuning) -> tuple[ImageIntake, PoolingHead]:

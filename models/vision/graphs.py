@@ -13,6 +13,7 @@ from models.arrays import Array
 from models.files import Blob, remembered
 from models.parts import Part
 from models.vision.backbone import Backbone
+from models.vision.engines import ALONE
 
 
 class Graph(Part):
@@ -43,7 +44,7 @@ def convert(backbone: Backbone) -> Any:
     import torch
 
     example = torch.zeros(1, *backbone.preprocessing.size, 3, dtype=torch.uint8)
-    with warnings.catch_warnings(action="ignore"):
+    with ALONE, warnings.catch_warnings(action="ignore"):
         return openvino.convert_model(backbone.network(), example_input=example, input=list(example.shape))
 
 
@@ -60,4 +61,5 @@ def quantize(graph: Graph, images: Sequence[Array], *, quick: bool = False) -> A
     # Without VNNI, x86 sums of 8-bit products saturate. 7-bit weights give the same answers on every CPU.
     advanced = nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE, disable_bias_correction=quick)
     calibration = nncf.Dataset([image[None] for image in images])
-    return nncf.quantize(graph.read(), calibration, subset_size=len(images), advanced_parameters=advanced)
+    with ALONE:
+        return nncf.quantize(graph.read(), calibration, subset_size=len(images), advanced_parameters=advanced)

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from tests.programs import until
-from tests.samples import RECORD
+from tests.samples import RECORD, clinic
 from tests.service.conftest import QUICK, slow_training
 from tests.service.server import problem
 from workers.certificates import make_certificates
@@ -75,11 +75,12 @@ def test_a_cancel_on_another_gateway_frees_the_cpu(deployment):
 
 def test_a_small_job_is_not_stuck_behind_long_ones(deployment):
     gateway = deployment.gateway
-    request = slow_training(gateway, "long", cost=3) | {"folds": 20}
-    long = [gateway.submit("train", **request, seed=seed) for seed in range(3)]
-    until(lambda: all(gateway.job(job)["progress"]["fraction"] > 0.06 for job in long))
-    gateway.run("predict", dataset=deployment.table, model="steady")
-    assert [gateway.post(f"/v1/jobs/{job}/cancel").status_code for job in long] == [200] * 3
+    request = slow_training(gateway, "long")
+    long = [gateway.submit("train", **request, seed=seed) for seed in range(2)]
+    until(lambda: all("fold" in gateway.job(job)["progress"]["stage"] for job in long))
+    small = gateway.submit("train", dataset=gateway.dataset(clinic(seed=7)), model="small", **QUICK)
+    assert gateway.job(small, wait=60)["state"] == "succeeded"
+    assert [gateway.post(f"/v1/jobs/{job}/cancel").status_code for job in long] == [200] * 2
     deployment.await_workers()
 
 
