@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo serve test test-science test-service test-drills drills load lint bench
+.PHONY: demo serve test drills load lint bench
 
 demo: .venv/installed
 	$(BIN)/microtome demo
@@ -9,18 +9,9 @@ demo: .venv/installed
 serve: .venv/installed
 	$(BIN)/microtome serve
 
-# The service's tests spend much of their time waiting, and the others take the cores meanwhile.
+# Files go in their own order, which has the slowest first.
 test: .venv/installed
-	$(MAKE) --jobs=2 --keep-going --output-sync test-service test-drills test-science
-
-test-service: .venv/installed
-	$(BIN)/pytest tests/service --ignore=tests/service/drills
-
-test-drills: .venv/installed
-	$(BIN)/pytest tests/service/drills
-
-test-science: .venv/installed
-	$(BIN)/pytest tests/science
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
 drills: .venv/installed
 	$(BIN)/pytest --full --capture=no --verbose tests/service/drills tests/service/test_schemathesis.py

@@ -8,8 +8,8 @@ from tests.service.conftest import PATIENT
 from tests.service.server import Server
 
 
-def request(server, method):
-    classifier = {"method": method, "backbone": "resnet18.a1_in1k", "fine_tune": True, "epochs": 3}
+def request(server, method, epochs=3):
+    classifier = {"method": method, "backbone": "resnet18.a1_in1k", "fine_tune": True, "epochs": epochs}
     dataset = server.dataset(zipped(tiles(12, 2)), "tiles.zip")
     return {"dataset": dataset, "model": f"tuned-{method}", "classifier": classifier, "folds": 2, **PATIENT}
 
@@ -42,7 +42,7 @@ def test_two_whole_networks_learn_together_and_resume_after_a_kill(tmp_path):
 
 
 def test_a_plain_network_is_fine_tuned(server):
-    result = server.run("train", **request(server, "resnet50"))["result"]
+    result = server.run("train", **request(server, "resnet50", epochs=1))["result"]
     assert (result["validation"]["groups"], len(networks(server, result["model"]))) == (12, 1)
     assert result["metrics"]["accuracy"] > 0.85
     assert server.answer(result["model"], tile("normal", 999))["label"] == "normal"
