@@ -1,5 +1,6 @@
 """Running one gateway process in uvicorn."""
 
+import ctypes
 import gc
 import signal
 import socket
@@ -20,6 +21,8 @@ from workers.imports import take_turns
 
 if TYPE_CHECKING:
     from app.protocols.cds_clients import CdsClients
+
+M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3  # from glibc's malloc.h
 
 
 class _Server(uvicorn.Server):
@@ -48,11 +51,18 @@ def cds_clients(settings: Settings) -> "CdsClients | None":
     return CdsClients(settings.cds_clients, settings.public_url)
 
 
+def _keep_freed_memory() -> None:
+    """Faulting its pages in anew is a quarter of a large request's time."""
+    for option in (M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD):
+        ctypes.CDLL(None).mallopt(option, 32 << 20)
+
+
 def run_gateway(settings: Settings, admin_key: str, cluster: Cluster, listener: socket.socket, number: int) -> None:
     # uvicorn raises the signal again once it has shut down, and SIGTERM's default would skip the clean-up.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     allow_many_files()
     take_turns()
+    _keep_freed_memory()
     with closing(LogWriter()) as log, suppress(KeyboardInterrupt):
         service = Service(settings, admin_key, cluster, number)
         config = uvicorn.Config(

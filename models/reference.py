@@ -1,6 +1,6 @@
 """How a table's training rows were spread, column by column, as counts. It holds no row."""
 
-from functools import cached_property
+import operator
 
 import numpy as np
 
@@ -37,14 +37,14 @@ class Reference(Part):
         empty = cls(edges=edges, counts=[], typical=typical)
         return cls(edges=edges, counts=[each.tolist() for each in empty.by_column(empty.count(x))], typical=typical)
 
-    @cached_property
-    def _edges(self) -> list[Array]:
-        return [np.array([-np.inf, *edges, np.nan]) for edges in self.edges]  # NaN sorts last
-
     def count(self, x: Array) -> Array:
         """The rows in each bin, one column after another."""
-        starts = (np.sort(values).searchsorted(edges) for edges, values in zip(self._edges, x.T, strict=True))
-        return np.concatenate([np.diff(own, append=len(x)) for own in starts])
+        counts = []
+        for edges, values in zip(self.edges, np.ascontiguousarray(x.T), strict=True):
+            missing = np.count_nonzero(np.isnan(values))
+            from_each = [len(x) - missing, *(np.count_nonzero(values >= edge) for edge in edges), 0]
+            counts += [*map(operator.sub, from_each, from_each[1:]), missing]
+        return np.array(counts)
 
     def by_column(self, counts: Array) -> list[Array]:
         return np.split(counts, np.cumsum([len(edges) + 2 for edges in self.edges])[:-1])

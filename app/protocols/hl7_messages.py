@@ -2,8 +2,9 @@
 
 import re
 import secrets
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
+from functools import partial
 
 import hl7
 
@@ -31,7 +32,10 @@ class Message:
             raise Problem(400, "The body is not an HL7 v2 message, which starts with `MSH|^~\\&|`.")
         if len(lines) > MOST_SEGMENTS:
             raise Problem(413, f"The message has over {MOST_SEGMENTS:,} segments, the limit.")
-        self.segments = [Segment(each, lines[0][3:8]) for each in hl7.parse("\r".join(lines))]
+        meanings, escape = dict(zip("FSRET", lines[0][3:8], strict=True)), re.escape(lines[0][6])
+        # Not by the library's `unescape`, which logs what it cannot read, and repeats text as often as it is told.
+        unescape = partial(re.compile(f"{escape}([FSRET]){escape}").sub, lambda found: meanings[found[1]])
+        self.segments = [Segment(each, unescape) for each in hl7.parse("\r".join(lines))]
         self.header = self.segments[0]
 
     def named(self, name: str) -> list["Segment"]:
@@ -39,21 +43,17 @@ class Message:
 
 
 class Segment:
-    def __init__(self, fields: hl7.Segment, delimiters: str) -> None:
-        self._fields, self.name = fields, str(fields[0])
-        self._plain, escape = dict(zip("FSRET", delimiters, strict=True)), re.escape(delimiters[3])
-        self._escape = re.compile(f"{escape}([FSRET]){escape}")
+    def __init__(self, fields: hl7.Segment, unescape: Callable[[str], str]) -> None:
+        self._fields, self._unescape, self.name = fields, unescape, str(fields[0])
 
     def repeats(self, field: int) -> list[list[str]]:
         """Each with its components, and of those only the first subcomponent."""
-
-        def text(part: object) -> str:
-            # Not by the library's `unescape`, which logs what it cannot read, and repeats text as often as it is told.
-            plain = self._escape.sub(lambda found: self._plain[found[1]], part if isinstance(part, str) else part[0])  # type: ignore[index]
-            return "" if plain == '""' else plain.strip()
-
         found = self._fields[field] if field < len(self._fields) else []
-        return [[text(each)] if isinstance(each, str) else list(map(text, each)) for each in found]
+        return [[self._text(each)] if isinstance(each, str) else list(map(self._text, each)) for each in found]
+
+    def _text(self, part: str | Sequence[str]) -> str:
+        plain = self._unescape(part if isinstance(part, str) else part[0])
+        return "" if plain == '""' else plain.strip()
 
     def components(self, field: int) -> list[str]:
         return next(iter(self.repeats(field)), [])

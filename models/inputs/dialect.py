@@ -90,7 +90,7 @@ def find_dialect(head: str, options: TextOptions, file: str) -> Dialect:
     if has_header and len(body) > 1 and _is_units(body[0][1], body[1:]):
         raise InputError(f"{file}, line {body[0][0]}: this looks like a row of units, or a second header. Remove it.")
     notation = _notation(body, names, delimiter, options.decimal, file)
-    spaced = any(re.match(SPACED_THOUSANDS, cell) for _, row in body for cell in row if not cell.isalnum())
+    spaced = any(map(re.compile(SPACED_THOUSANDS).match, (cell for _, row in body for cell in row)))
     return Dialect(delimiter, names, max(cells, width), lines_before, top, notation, spaced)
 
 

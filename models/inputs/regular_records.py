@@ -1,6 +1,8 @@
 """A quick way through a large JSON body whose records all have the model's columns, in its own spelling."""
 
+import re
 import struct
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import chain, starmap
@@ -11,6 +13,21 @@ import numpy as np
 
 from models.arrays import Array
 from models.inputs.table_intake import TableIntake
+
+PIECE_BYTES = 1 << 17  # its numbers, as Python objects, stay in the processor's cache
+_OPENING = re.compile(rb'[ \t\r\n]*\{[ \t\r\n]*"records"[ \t\r\n]*:[ \t\r\n]*\[')
+
+
+def _pieces(body: bytes) -> Iterator[bytes]:
+    """Short lists of records. A cut that is not between two records leaves one that is no JSON."""
+    opening, end = _OPENING.match(body), body.rindex(b"]")
+    if not opening or body[end + 1 :].strip(b" \t\r\n") != b"}":
+        raise ValueError
+    start = opening.end()
+    while cut := body.find(b"},", start + PIECE_BYTES, end) + 1:
+        yield b"[%b]" % body[start:cut]
+        start = cut + 1
+    yield b"[%b]" % body[start:end]
 
 
 class RegularRecords:
@@ -24,16 +41,16 @@ class RegularRecords:
             record = msgspec.defstruct(
                 "Record", fields, rename=dict(zip(self._columns, intake.names, strict=True)), gc=False
             )
-            body = msgspec.defstruct("Body", [("records", list[record])], forbid_unknown_fields=True)  # type: ignore[valid-type]
-            self._decoder = msgspec.json.Decoder(body)
+            self._decoder = msgspec.json.Decoder(list[record])  # type: ignore[valid-type]
 
     def read(self, body: bytes) -> Array | None:
-        try:
-            records = self._decoder.decode(body).records if self._decoder else None  # type: ignore[attr-defined]
-        except (ValueError, RecursionError, msgspec.DecodeError):
-            return None
-        if not records:
-            return None
+        with suppress(ValueError, RecursionError, msgspec.DecodeError):
+            return np.concatenate([self._matrix(piece) for piece in _pieces(body)])
+        return None
+
+    def _matrix(self, piece: bytes) -> Array:
+        if not (records := self._decoder and self._decoder.decode(piece)):
+            raise ValueError
         for key, column in self._columns.items():
             for record in records if column.is_worded else ():
                 setattr(record, key, column.read(getattr(record, key)))

@@ -1,3 +1,6 @@
+import json
+from unittest.mock import patch
+
 import numpy as np
 import polars as pl
 import pytest
@@ -5,7 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from models.errors import InputError
+from models.inputs.regular_records import RegularRecords
 from models.inputs.table_intake import UNSEEN, Feature, RecordReader, TableIntake
+from models.reference import Reference
 
 INTAKE = TableIntake(
     columns=[
@@ -55,3 +60,31 @@ def test_names_match_in_any_order_and_case_but_are_never_guessed():
         row({"Level": 1, "Insullin": 2, "Stage": "1"})
     with pytest.raises(InputError, match="'Level' twice"):
         row({"level": 1, "LEVEL": 2, "Insulin": 2, "Stage": "1"})
+
+
+numbers = st.none() | st.integers(-3, 3) | st.floats(-1e9, 1e9)
+stages = values | st.sampled_from(["},", '"},{"', "]}", {"a": {}, "b": 1}])
+
+
+@given(st.lists(st.tuples(numbers, values, stages), min_size=1), st.integers(0, 200), st.sampled_from([None, 2]))
+def test_a_body_is_read_alike_wherever_it_is_cut(rows, piece, indent):
+    records = [dict(zip(INTAKE.names, each, strict=True)) for each in rows]
+    with patch("models.inputs.regular_records.PIECE_BYTES", piece):
+        found = RegularRecords(INTAKE).read(json.dumps({"records": records}, indent=indent).encode())
+    if found is None:
+        assert any("}," in json.dumps(stage) for *_, stage in rows)
+    else:
+        np.testing.assert_array_equal(found, list(map(row, records)))
+
+
+@pytest.mark.parametrize("body", ["[R,]}", "[R,,R]}", "[]}", "[R]", "[R]}}", '[R],"more":[R]}', "[R],[R]}"])
+def test_a_body_that_is_not_only_records_is_turned_down(body, monkeypatch):
+    monkeypatch.setattr("models.inputs.regular_records.PIECE_BYTES", 0)
+    body = '{"records":' + body.replace("R", '{"Level":1,"Insulin":2,"Stage":"1"}')
+    assert RegularRecords(INTAKE).read(body.encode()) is None
+
+
+def test_a_value_on_an_edge_is_counted_above_it_and_a_missing_one_last():
+    reference = Reference(edges=[[0, 1], []], counts=[], typical=[])
+    x = np.array([[-np.inf, 0, 0.5, 1, np.inf, np.nan], [1, 2, 3, 4, np.nan, np.nan]]).T
+    assert reference.count(x).tolist() == [1, 2, 2, 1, 4, 2]
