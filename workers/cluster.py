@@ -29,6 +29,8 @@ DASK_SETTINGS = {
     "distributed.scheduler.active-memory-manager.start": False,
     "distributed.scheduler.work-stealing-interval": "200ms",
     "distributed.worker.profile.enabled": False,
+    # `LocalCluster` closes a worker for good if it is away so long after it died, as one that has died again may be.
+    "distributed.deploy.lost-worker-timeout": "3650d",
     # Our tasks' memory is native and cannot spill, so a worker that paused would stay paused.
     "distributed.worker.memory.target": False,
     "distributed.worker.memory.spill": False,

@@ -12,6 +12,12 @@ def size(request):
     return lambda quick, full: full if request.config.getoption("full") else quick
 
 
+@pytest.fixture(scope="session")
+def full_size(request):
+    if not request.config.getoption("full"):
+        pytest.skip("It needs its full size: `make drills`.")
+
+
 @pytest.fixture(scope="package")
 def deployment(tmp_path_factory, database):
     """With the dataset `table`, and the model `steady`."""

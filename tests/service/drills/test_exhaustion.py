@@ -17,7 +17,8 @@ def test_a_job_that_exhausts_a_workers_memory_fails_alone(tmp_path):
         dict(zip(map("c{}".format, range(4000)), row, strict=True))
         for row in np.random.default_rng(0).random((12, 4000)).round(3)
     ]
-    with Server(tmp_path, worker_memory_mb=520) as server:
+    impatient = {"DASK_DISTRIBUTED__DEPLOY__LOST_WORKER_TIMEOUT": "0s"}  # if it counted, no worker would come back
+    with Server(tmp_path, worker_memory_mb=520, **impatient) as server:
         table = server.dataset(clinic())
         greedy = server.submit("reduce", dataset=server.dataset(wide), solver="moments", components=2)
         server.run("train", dataset=table, model="beside", **QUICK)

@@ -99,7 +99,7 @@ def test_ten_times_too_much_is_refused_and_passes(server, tissue, trained, size)
 
 
 @pytest.mark.timeout(1200)
-def test_nothing_leaks_over_many_predictions_and_jobs(tmp_path, size):
+def test_nothing_leaks_over_many_predictions_and_jobs(full_size, tmp_path):
     def work(predictions, jobs):
         sent = itertools.count()
         answers = hammer(server, request("/v1/models/m/predict", BODY), 16, lambda: next(sent) < predictions)
@@ -125,15 +125,15 @@ def test_nothing_leaks_over_many_predictions_and_jobs(tmp_path, size):
 
     with Server(tmp_path) as server:
         server.run("train", dataset=server.dataset(clinic(seed=1)), model="m", **QUICK)
-        warm, end = work(size(2000, 20_000), 16), work(size(20_000, 1_000_000), size(12, 200))
+        warm, end = work(20_000, 16), work(1_000_000, 200)
     assert end[0] < 1.1 * warm[0]
     assert end[1] <= warm[1] + 12  # connections in pools come and go
     assert sorted(end[2]) == sorted(warm[2])
     print(f"\n{warm[0]:.0f} MB and {warm[1]} descriptors when warm, {end[0]:.0f} MB and {end[1]} at the end")
 
 
-def test_locusts_users_get_only_right_answers(server, tissue, size):
-    options = f"--headless --only-summary --users 25 --spawn-rate 25 --run-time {size(4, 60)}s --stop-timeout 60"
+def test_locusts_users_get_only_right_answers(full_size, server):
+    options = "--headless --only-summary --users 25 --spawn-rate 25 --run-time 60s --stop-timeout 60"
     file = Path(__file__).parents[3] / "locustfile.py"
     command = [COMMAND.with_name("locust"), "-f", file, "--host", str(server.base_url), *options.split()]
     done = subprocess.run(command, env=settings_as_environment({"api_key": KEY}), capture_output=True, text=True)
