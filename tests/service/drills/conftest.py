@@ -7,14 +7,14 @@ from tests.service.conftest import QUICK
 from tests.service.drills.deployment import Deployment
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def size(request):
     return lambda quick, full: full if request.config.getoption("full") else quick
 
 
 @pytest.fixture(scope="session")
-def full_size(request):
-    if not request.config.getoption("full"):
+def full_size(size):
+    if size(quick=True, full=False):
         pytest.skip("It needs its full size: `make drills`.")
 
 

@@ -76,11 +76,11 @@ def test_a_cancel_on_another_gateway_frees_the_cpu(deployment):
 def test_a_small_job_is_not_stuck_behind_long_ones(deployment):
     gateway = deployment.gateway
     request = slow_training(gateway, "long")
-    long = [gateway.submit("train", **request, seed=seed) for seed in range(2)]
+    long = [gateway.submit("train", **request, seed=seed) for seed in range(3)]
     until(lambda: all("fold" in gateway.job(job)["progress"]["stage"] for job in long))
     small = gateway.submit("train", dataset=gateway.dataset(clinic(seed=7)), model="small", **QUICK)
     assert gateway.job(small, wait=60)["state"] == "succeeded"
-    assert [gateway.post(f"/v1/jobs/{job}/cancel").status_code for job in long] == [200] * 2
+    assert [gateway.post(f"/v1/jobs/{job}/cancel").status_code for job in long] == [200] * 3
     deployment.await_workers()
 
 
