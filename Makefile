@@ -9,7 +9,7 @@ demo: .venv/installed
 serve: .venv/installed
 	$(BIN)/microtome serve
 
-# Files go in their own order, which has the slowest first.
+# Files go in their own order, so that the slow drills do not come last.
 test: .venv/installed
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 

@@ -38,7 +38,7 @@ class Reference(Part):
         return cls(edges=edges, counts=[each.tolist() for each in empty.by_column(empty.count(x))], typical=typical)
 
     def count(self, x: Array) -> Array:
-        """The rows in each bin, one column after another."""
+        """The rows in each bin, one column after another. They are `placed`'s bins, at less cost for many rows."""
         counts = []
         for edges, values in zip(self.edges, np.ascontiguousarray(x.T), strict=True):
             missing = np.count_nonzero(np.isnan(values))
